@@ -1,0 +1,1 @@
+//! Tensors, primitives, shape inference, rewrites and execution.

@@ -1,0 +1,1 @@
+//! Expands ONNX operators into primitives.
