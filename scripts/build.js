@@ -1,0 +1,13 @@
+// npm run build [-- --dev] [--tract] [--out DIR]
+import { resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+
+import { buildPackage } from './build/package.js';
+import { main } from './lib/process.js';
+
+await main(async () => {
+  const { values } = parseArgs({
+    options: { dev: { type: 'boolean' }, tract: { type: 'boolean' }, out: { type: 'string' } },
+  });
+  await buildPackage({ ...values, out: values.out && resolve(values.out) });
+});

@@ -1,0 +1,108 @@
+// Assembles the npm package, and swaps it in whole so that nothing ever reads half of one.
+import { createHash } from 'node:crypto';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+
+import { fingerprint, withLock } from '../lib/fresh.js';
+import { inRoot } from '../lib/paths.js';
+import { say } from '../lib/process.js';
+import { setUpNpm } from '../setup/npm.js';
+import { setUpRust } from '../setup/rust.js';
+import { compile, VARIANTS } from './wasm.js';
+
+/** @typedef {import('./wasm.js').Compiled} Compiled */
+
+const TEMPLATE = inRoot('pkg-template');
+const DOCUMENTS = ['README.md', 'LICENSE-MIT', 'LICENSE-APACHE'].map((name) => inRoot(name)).filter(existsSync);
+
+/** @param {string} folder */
+const manifestOf = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+
+/** @param {string} folder */
+function checkReplaceable(folder) {
+  if (!existsSync(folder) || readdirSync(folder).length === 0) return;
+  if (existsSync(join(folder, 'weft-simd.wasm'))) return;
+  throw new Error(`${folder} would be replaced, but it holds something other than a build of Weft.`);
+}
+
+/**
+ * @param {boolean} dev
+ * @param {boolean} tract
+ * @returns {Promise<Record<string, Compiled>>} By variant name.
+ */
+async function compileAll(dev, tract) {
+  const building = compile(VARIANTS.relaxed, dev);
+  const [relaxed, simd] = await Promise.all([building, dev ? building : compile(VARIANTS.simd, dev)]);
+  if (relaxed.glue !== simd.glue) throw new Error('The two builds of weft-core cannot share their glue: it differs.');
+  return { relaxed, simd, ...(tract && { tract: await compile(VARIANTS.tract, false) }) };
+}
+
+/**
+ * @param {string} name
+ * @param {Compiled} compiled
+ */
+function writeGlue(name, { glue, types }) {
+  mkdirSync(join(TEMPLATE, 'generated'), { recursive: true });
+  writeFileSync(join(TEMPLATE, 'generated', `${name}.js`), glue);
+  writeFileSync(join(TEMPLATE, 'generated', `${name}.d.ts`), types);
+}
+
+/**
+ * @param {string} folder
+ * @param {Record<string, Compiled>} binaries
+ * @param {{ dev: boolean, tract: boolean }} options
+ */
+async function assemble(folder, binaries, { dev, tract }) {
+  // esbuild is there only after set-up.
+  const { writeScripts, writeTypes } = await import('./bundle.js');
+  const manifest = manifestOf(TEMPLATE);
+  if (!tract) delete manifest.exports['./tract'];
+  await writeScripts(folder, { version: manifest.version, dev, tract });
+  if (!dev) await writeTypes(folder, { tract });
+  writeFileSync(join(folder, 'package.json'), `${JSON.stringify(manifest, null, 2)}\n`);
+  for (const [name, { wasm }] of Object.entries(binaries)) writeFileSync(join(folder, `weft-${name}.wasm`), wasm);
+  for (const document of DOCUMENTS) copyFileSync(document, join(folder, basename(document)));
+}
+
+/**
+ * @param {string} folder
+ * @param {(staging: string) => Promise<void>} fill
+ */
+async function replaceFolder(folder, fill) {
+  const work = join(dirname(folder), `.${basename(folder)}.staging`);
+  rmSync(work, { recursive: true, force: true });
+  mkdirSync(join(work, 'new'), { recursive: true });
+  try {
+    await fill(join(work, 'new'));
+    if (existsSync(folder)) renameSync(folder, join(work, 'old'));
+    renameSync(join(work, 'new'), folder);
+  } finally {
+    rmSync(work, { recursive: true, force: true });
+  }
+}
+
+/**
+ * Sets up what a build needs and builds whatever is out of date.
+ * @param {{ out?: string, dev?: boolean, tract?: boolean }} [options]
+ */
+export async function buildPackage({ out = inRoot('pkg'), dev = false, tract = false } = {}) {
+  checkReplaceable(out);
+  await Promise.all([setUpNpm(), setUpRust()]);
+  const binaries = await compileAll(dev, tract);
+
+  await withLock(inRoot('target', 'bundle'), async () => {
+    writeGlue('core', binaries.relaxed);
+    if (tract) writeGlue('tract', binaries.tract);
+    const digests = Object.values(binaries).map(({ wasm }) => createHash('sha256').update(wasm).digest('hex'));
+    const inputs = [TEMPLATE, inRoot('scripts', 'build'), inRoot('package-lock.json'), ...DOCUMENTS];
+    // The key covers the output too, and is kept outside it: the package holds only what users get.
+    const stamp = inRoot('target', `bundle-${fingerprint([], out).slice(0, 16)}.stamp`);
+    const key = () => fingerprint([...inputs, out], [digests, dev, tract]);
+    if (existsSync(out) && existsSync(stamp) && readFileSync(stamp, 'utf8') === key()) return;
+    await replaceFolder(out, (staging) => assemble(staging, binaries, { dev, tract }));
+    writeFileSync(stamp, key());
+  });
+  say(`${out} is up to date; its engine is ${Math.round(gzipSync(binaries.relaxed.wasm).length / 1024)} KB gzipped`);
+}
