@@ -50,12 +50,17 @@ pub fn parse(source: Rc<dyn Source>) -> Result<Model> {
     }
     let mut head = vec![0; file.size().min(sniff::HEAD) as usize];
     file.pages.read(0, &mut head);
-    let is_ort = head.get(4..8) == Some(ort::IDENTIFIER.as_bytes());
+    let is_ort = is_ort(&head);
     let model = if is_ort { ort::model(&mut file) } else { proto::model(&mut file) };
     model.map_err(|error| match sniff::mistaken_for_a_model(&head) {
         Some(kind) if !is_ort => Error(format!("the file is not an ONNX model: it is {kind}")),
         _ => error,
     })
+}
+
+/// Whether a file that starts with `head` is in ONNX Runtime's FlatBuffers format.
+pub fn is_ort(head: &[u8]) -> bool {
+    head.get(4..8) == Some(ort::IDENTIFIER.as_bytes())
 }
 
 fn canonical_domain(domain: String) -> String {

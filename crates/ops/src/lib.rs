@@ -1,1 +1,16 @@
-//! Expands ONNX operators into primitives.
+//! Turns a model into a graph of primitives.
+//!
+//! An operator is one row of the table and one function that expands it, both in its family's file under `families/`.
+//! Backends see only the primitives, so adding an operator touches none of them.
+
+mod families;
+mod import;
+mod node;
+mod table;
+mod weights;
+
+pub use import::{Imported, MAX_NODES, MAX_SCOPES, Port, PortDim, import};
+pub use table::{LATEST_OPSET, Operator, operators};
+pub use weights::Files;
+
+use node::Node;
