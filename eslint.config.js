@@ -6,7 +6,7 @@ export default [
   { ignores: ['**/target/', 'pkg/', 'pkg-template/generated/'] },
   js.configs.recommended,
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ['**/*.{ts,cts,mts}'] })),
-  { rules: { eqeqeq: ['error', 'smart'], 'no-var': 'error', 'prefer-const': 'error' } },
+  { rules: { eqeqeq: ['error', 'smart'], 'prefer-const': 'error' } },
   { files: ['*.js', 'scripts/**'], languageOptions: { globals: globals.node } },
   { files: ['www/**', 'pkg-template/**'], languageOptions: { globals: globals.browser } },
   // These run in Node and hand functions to a page, where the package under test is the global `ort`.

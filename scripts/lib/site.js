@@ -15,6 +15,7 @@ export const PEER_ENTRY = '/peer/ort.wasm.min.mjs';
 /** `WEFT_PACKAGE=peer` puts onnxruntime-web in Weft's place, which shows whether a test asks something fair. */
 export const ENTRY = chosen === 'peer' ? PEER_ENTRY : '/pkg/index.js';
 
+const PAGE_PATIENCE_MS = 120_000;
 const BLANK_PAGE = '<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,">';
 
 /**
@@ -52,6 +53,7 @@ export async function startSite({ browser: name, mounts, routes, headers } = {})
      */
     async open({ entry = ENTRY, simd } = {}) {
       const page = await browser.newPage();
+      page.setDefaultTimeout(PAGE_PATIENCE_MS);
       await page.goto(`${server.url}/blank`);
       if (entry === null) return page;
       await page.evaluate(

@@ -1,0 +1,107 @@
+// One browser in which Weft and onnxruntime-web take turns, and the tables that compare them.
+import { inRoot } from '../scripts/lib/paths.js';
+import { ENTRY, PEER_ENTRY, startSite } from '../scripts/lib/site.js';
+
+/**
+ * @typedef {typeof import('./page.js')} InPage
+ * @typedef {Awaited<ReturnType<typeof startBench>>} Bench
+ * @typedef {<N extends keyof InPage>(name: N, ...args: Parameters<InPage[N]>) => Promise<Result<N>>} Call
+ * @typedef {{ call: Call, importMs: number, close: () => Promise<void> }} Tab
+ */
+
+/**
+ * @template {keyof InPage} N
+ * @typedef {Awaited<ReturnType<InPage[N]>>} Result
+ */
+
+/** Weft, then the peer: the order of every pair. */
+export const ENTRIES = [ENTRY, PEER_ENTRY];
+
+/** Isolation makes the page's clock fine enough to time small operators. */
+const ISOLATION = { 'cross-origin-opener-policy': 'same-origin', 'cross-origin-embedder-policy': 'require-corp' };
+
+/** @param {number[]} values */
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** @param {{ browser: 'chromium' | 'firefox', rounds: number }} options */
+export async function startBench({ browser, rounds }) {
+  const site = await startSite({ browser, mounts: { '/bench': inRoot('bench') }, headers: ISOLATION });
+
+  /**
+   * A page that shares no cache, compiled code or memory with any other.
+   * @param {string} entry
+   * @returns {Promise<Tab>}
+   */
+  async function open(entry) {
+    const context = await site.browser.createBrowserContext();
+    const page = await context.newPage();
+    await page.goto(`${site.url}/blank`);
+    /** @type {Call} */
+    const call = (name, ...args) =>
+      page.evaluate(async (url, name, args) => (await import(url))[name](...args), '/bench/page.js', name, args);
+    return { call, importMs: await call('load', entry), close: () => context.close() };
+  }
+
+  return {
+    site,
+    open,
+
+    /**
+     * Measures Weft and then the peer, each in a new page.
+     * @template T
+     * @param {(tab: Tab) => Promise<T>} measure
+     * @returns {Promise<T[]>}
+     */
+    async onBoth(measure) {
+      const results = [];
+      for (const entry of ENTRIES) {
+        const tab = await open(entry);
+        results.push(await measure(tab));
+        await tab.close();
+      }
+      return results;
+    },
+
+    /**
+     * The median time of each page's subject. They alternate, so that a busy spell on the machine slows both.
+     * @param {Tab[]} tabs
+     * @returns {Promise<number[]>}
+     */
+    async race(tabs) {
+      const times = tabs.map(() => /** @type {number[]} */ ([]));
+      for (const tab of tabs) await tab.call('repeat', 1000);
+      for (let round = 0; round < rounds; round++) {
+        for (const [index, tab] of tabs.entries()) times[index].push(await tab.call('repeat', 300));
+      }
+      return times.map(median);
+    },
+  };
+}
+
+/**
+ * Three significant digits, without an exponent.
+ * @param {number} value
+ */
+export const figure = (value) => (value >= 100 ? Math.round(value).toLocaleString('en') : value.toPrecision(3));
+
+/** @param {number} share */
+export const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+
+/** @param {number} ratio */
+export const times = (ratio) => `${ratio.toFixed(2)}×`;
+
+/**
+ * Prints a Markdown table, aligned so that it also reads well in a terminal.
+ * @param {string} title
+ * @param {Record<string, string>[]} rows
+ */
+export function printTable(title, rows) {
+  const headings = Object.keys(rows[0]);
+  const cells = rows.map((row) => headings.map((heading) => row[heading] ?? ''));
+  const widths = headings.map((heading, column) => Math.max(heading.length, ...cells.map((row) => row[column].length)));
+  /** @param {string[]} row */
+  const line = (row) =>
+    `| ${row.map((cell, column) => (column ? cell.padStart(widths[column]) : cell.padEnd(widths[0]))).join(' | ')} |`;
+  const rule = widths.map((width, column) => (column ? ':' : '-').padStart(width, '-'));
+  console.log([`### ${title}`, '', ...[headings, rule, ...cells].map(line), ''].join('\n'));
+}
