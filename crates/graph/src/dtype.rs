@@ -127,6 +127,13 @@ impl DType {
         matches!(self.row().family, Family::Signed | Family::Unsigned)
     }
 
+    /// The least and the greatest value of an integer type.
+    pub fn integer_range(self) -> Option<[f64; 2]> {
+        let span = (1u128 << self.bits()) as f64;
+        let low = if self.is_signed_integer() { -span / 2.0 } else { 0.0 };
+        self.is_integer().then_some([low, low + span - 1.0])
+    }
+
     /// Whether elements are plain bytes, which a backend can hold.
     pub fn is_plain(self) -> bool {
         self.bits() != 0

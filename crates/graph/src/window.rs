@@ -1,6 +1,7 @@
 //! The sliding window of convolutions and pools.
 
 use crate::{MAX_TENSOR_BYTES, Result, ensure};
+use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Padding {
@@ -51,6 +52,24 @@ impl Sweep {
     pub fn source(&self, output: usize, tap: usize) -> Option<usize> {
         let position = self.position(output, tap);
         (0..self.input as i64).contains(&position).then_some(position as usize)
+    }
+
+    /// The taps of a window that land on the data.
+    pub fn taps(&self, window: usize) -> Range<usize> {
+        self.taps_between(window, 0, self.input as i64)
+    }
+
+    /// The taps of a window that land on the data or its padding.
+    pub fn padded_taps(&self, window: usize) -> Range<usize> {
+        self.taps_between(window, -self.before, self.input as i64 + self.after)
+    }
+
+    fn taps_between(&self, window: usize, start: i64, end: i64) -> Range<usize> {
+        let first_from = |position: i64| {
+            let distance = (position - self.position(window, 0)).max(0) as u64;
+            distance.div_ceil(self.dilation as u64).min(self.kernel as u64) as usize
+        };
+        first_from(start)..first_from(end)
     }
 
     fn extent(&self) -> i64 {
