@@ -1,1 +1,15 @@
 //! The SIMD CPU backend.
+//!
+//! A [`Segment`] packs its weights at load. For each set of input shapes, `lower` turns its nodes into a flat list of
+//! steps over strided views, `arena` gives their buffers places, and `plan` runs the steps, which call `kernel`.
+
+mod arena;
+mod kernel;
+mod lower;
+mod plan;
+mod planner;
+mod segment;
+mod view;
+
+pub use plan::Workspace;
+pub use segment::{Segment, Weights};

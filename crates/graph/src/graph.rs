@@ -70,6 +70,11 @@ impl Graph {
         producers
     }
 
+    /// The outputs that `wanted` marks.
+    pub fn wanted_outputs(&self, wanted: &[bool]) -> Vec<Value> {
+        self.outputs.iter().zip(wanted).filter(|(_, wanted)| **wanted).map(|(&output, _)| output).collect()
+    }
+
     /// For each value, whether any of `roots` depends on it.
     pub fn needed_by(&self, roots: &[Value]) -> Vec<bool> {
         let mut needed = vec![false; self.facts.len()];

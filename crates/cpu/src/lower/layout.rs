@@ -1,0 +1,179 @@
+//! Primitives that move data. Each keeps its input's order in memory, so that a channels-last tensor stays so.
+
+use super::Lowering;
+use crate::kernel::copy::{Copy, copy_run};
+use crate::plan::typed;
+use crate::planner::Task;
+use crate::view::{View, pick};
+use weft_graph::{DType, Node, PadMode, Result, Tensor, ensure, geometry, try_collect};
+
+impl Lowering<'_> {
+    pub(super) fn slice(&mut self, node: &Node) -> Result<View> {
+        let mut view = self.view(node.inputs[0]);
+        let parameters: Vec<Vec<i64>> = node.inputs[1..].iter().map(|&input| self.ints(input)).collect();
+        for (axis, span) in geometry::slice_spans(&view.shape, &parameters)?.into_iter().enumerate() {
+            if span.step > 0 {
+                view = view.narrowed(axis, span.start, span.length);
+                view.strides[axis] *= span.step as usize;
+            } else {
+                let indices = (0..span.length).map(|index| span.start as i64 + index as i64 * span.step);
+                view = self.take_listed(&view, axis, &try_collect(indices)?)?;
+            }
+        }
+        Ok(view)
+    }
+
+    pub(super) fn concat(&mut self, node: &Node, axis: i64, shape: &[usize]) -> Result<View> {
+        let axis = geometry::axis(axis, shape.len())?;
+        let parts: Vec<View> = node.inputs.iter().map(|&input| self.view(input)).collect();
+        let mut filled = parts.iter().filter(|part| part.count() > 0);
+        if let (Some(only), None) = (filled.next(), filled.next()) {
+            return Ok(only.clone());
+        }
+        let largest = parts.iter().max_by_key(|part| part.count()).unwrap_or(&parts[0]);
+        let mut start = 0;
+        let placed = parts.iter().map(|part| {
+            let mut corner = vec![0; shape.len()];
+            corner[axis] = start;
+            start += part.shape[axis];
+            (part.clone(), corner)
+        });
+        self.assemble("concat", placed.collect(), &largest.memory_order(), shape)
+    }
+
+    /// Copies each part to its corner of a new tensor whose axes lie in `order`.
+    fn assemble(
+        &mut self,
+        name: &'static str,
+        parts: Vec<(View, Vec<usize>)>,
+        order: &[usize],
+        shape: &[usize],
+    ) -> Result<View> {
+        let (dtype, stored) = (parts[0].0.dtype, pick(shape, order));
+        let whole = View::dense(parts[0].0.place, dtype, &stored).unpermuted(order);
+        let copy = |(part, corner): &(View, Vec<usize>)| {
+            let offset = corner.iter().zip(&whole.strides).map(|(start, stride)| start * stride).sum();
+            Copy::between(part, &View { offset, shape: part.shape.clone(), ..whole.clone() })
+        };
+        let copies: Vec<Copy> = parts.iter().map(copy).collect();
+        let reads: Vec<_> = parts.iter().map(|(part, _)| part.place).collect();
+        let result = self.planner.step(Task::new(name, &reads, dtype, &stored), move |io| {
+            copies.iter().zip(io.reads).for_each(|(copy, source)| copy.run(source, io.output));
+            Ok(())
+        })?;
+        Ok(result.unpermuted(order))
+    }
+
+    pub(super) fn pad(&mut self, node: &Node, mode: PadMode, shape: &[usize]) -> Result<View> {
+        let mut x = self.view(node.inputs[0]);
+        let axes = node.inputs.get(3).map(|&axes| self.ints(axes));
+        let pads = geometry::pads(x.rank(), &self.ints(node.inputs[1]), axes.as_deref(), 0)?;
+        for (axis, [before, after]) in pads.iter().enumerate() {
+            let [front, back] = [before, after].map(|pad| pad.min(&0).unsigned_abs() as usize);
+            let kept = x.shape[axis] - front - back;
+            x = x.narrowed(axis, front, kept);
+        }
+        let corner: Vec<usize> = pads.iter().map(|[before, _]| *before.max(&0) as usize).collect();
+        let padded: Vec<usize> = (0..x.rank()).filter(|&axis| x.shape[axis] != shape[axis]).collect();
+        if mode != PadMode::Constant {
+            for axis in padded {
+                let (size, before) = (x.shape[axis] as i64, corner[axis] as i64);
+                let indices = (0..shape[axis]).map(|index| padded_source(mode, index as i64 - before, size));
+                x = self.take_listed(&x, axis, &try_collect(indices)?)?;
+            }
+            return Ok(x);
+        }
+        if padded.is_empty() {
+            return Ok(x);
+        }
+        // Each padded axis adds a slab of the value before the data and one after it.
+        let value = self.view(node.inputs[2]);
+        let value = View { shape: Vec::new(), strides: Vec::new(), ..value };
+        let (order, mut parts) = (x.memory_order(), Vec::new());
+        for axis in padded {
+            let end = corner[axis] + x.shape[axis];
+            for (start, length) in [(0, corner[axis]), (end, shape[axis] - end)] {
+                let (mut slab, mut slab_corner) = (shape.to_vec(), vec![0; shape.len()]);
+                (slab[axis], slab_corner[axis]) = (length, start);
+                parts.push((value.broadcast(&slab), slab_corner));
+            }
+        }
+        parts.push((x, corner));
+        self.assemble("pad", parts, &order, shape)
+    }
+
+    pub(super) fn gather(&mut self, node: &Node, axis: i64, shape: &[usize]) -> Result<View> {
+        let x = self.view(node.inputs[0]);
+        let axis = geometry::axis(axis, x.rank())?;
+        let taken = match self.fact(node.inputs[1]).ints().as_deref() {
+            Some(&[index]) => {
+                let start = checked_index(index, x.shape[axis])?;
+                x.narrowed(axis, start, 1)
+            }
+            _ => {
+                let indices = self.view(node.inputs[1]);
+                let indices = self.planner.dense(&indices)?;
+                self.take(&x, axis, &indices)?
+            }
+        };
+        self.planner.reshape(&taken, shape)
+    }
+
+    pub(super) fn take_listed(&mut self, x: &View, axis: usize, indices: &[i64]) -> Result<View> {
+        let indices = self.planner.constant(&Tensor::from_slice(DType::I64, &[indices.len()], indices)?);
+        self.take(x, axis, &indices)
+    }
+
+    /// Picks positions of one axis by dense int32 or int64 `indices`.
+    fn take(&mut self, x: &View, axis: usize, indices: &View) -> Result<View> {
+        let order = x.memory_order();
+        let at = order.iter().position(|&other| other == axis).unwrap_or(0);
+        let x = self.planner.dense_from(&x.permuted(&order), at + 1)?;
+        let (width, size, count) = (x.dtype.width(), x.shape[at], indices.count());
+        let (outer, stride) = (x.axes(0..at), x.strides[at] * width);
+        let run = x.shape[at + 1..].iter().product::<usize>() * width;
+        let mut shape = x.shape.clone();
+        shape[at] = count;
+        let (offset, first, is_long) = (x.offset, indices.offset, indices.dtype == DType::I64);
+        let reads = [x.place, indices.place];
+        let task = Task { scratch: count, ..Task::new("gather", &reads, x.dtype, &shape) };
+        let result = self.planner.step(task, move |io| {
+            let starts = &mut crate::plan::typed_mut::<u32>(io.scratch)[..count];
+            for (position, start) in (first..).zip(starts.iter_mut()) {
+                let index = if is_long {
+                    typed::<i64>(io.reads[1])[position]
+                } else {
+                    typed::<i32>(io.reads[1])[position].into()
+                };
+                *start = (checked_index(index, size)? * stride) as u32;
+            }
+            for (line, target) in io.output.chunks_exact_mut(count * run).enumerate() {
+                take_runs(&io.reads[0][(offset + outer.offset(line)) * width..], starts, run, target);
+            }
+            Ok(())
+        })?;
+        Ok(result.unpermuted(&order))
+    }
+}
+
+#[inline(never)]
+fn take_runs(source: &[u8], starts: &[u32], run: usize, target: &mut [u8]) {
+    for (&start, target) in starts.iter().zip(target.chunks_exact_mut(run)) {
+        copy_run(&source[start as usize..][..run], target);
+    }
+}
+
+fn checked_index(index: i64, size: usize) -> Result<usize> {
+    let size = size as i64;
+    ensure!((-size..size).contains(&index), "index {index} is out of range for an axis of size {size}");
+    Ok(if index < 0 { index + size } else { index } as usize)
+}
+
+/// The element that a position outside `0..size` repeats.
+fn padded_source(mode: PadMode, position: i64, size: i64) -> i64 {
+    match mode {
+        PadMode::Wrap => position.rem_euclid(size),
+        PadMode::Reflect if size > 1 => size - 1 - (position.rem_euclid(2 * (size - 1)) - (size - 1)).abs(),
+        _ => position.clamp(0, size - 1),
+    }
+}

@@ -1,0 +1,154 @@
+//! Collects a plan's steps, then gives their buffers places.
+
+use crate::arena::Arena;
+use crate::kernel::copy::Copy;
+use crate::plan::{Io, Kernel, Location, Plan, Step};
+use crate::view::{Place, View};
+use weft_graph::{DType, Result, Tensor, checked_count};
+
+/// What a step needs beside its kernel.
+pub struct Task<'a> {
+    pub name: &'static str,
+    pub reads: &'a [Place],
+    pub dtype: DType,
+    /// The result, which is dense.
+    pub shape: &'a [usize],
+    /// In 32-bit words.
+    pub scratch: usize,
+    pub flops: f64,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(name: &'static str, reads: &'a [Place], dtype: DType, shape: &'a [usize]) -> Task<'a> {
+        Task { name, reads, dtype, shape, scratch: 0, flops: 0.0 }
+    }
+}
+
+struct Draft {
+    reads: Vec<Place>,
+    dtype: DType,
+    count: usize,
+    scratch_bytes: usize,
+    kernel: Kernel,
+    name: &'static str,
+    origin: usize,
+    flops: f64,
+}
+
+#[derive(Default)]
+pub struct Planner {
+    drafts: Vec<Draft>,
+    constants: Vec<Tensor>,
+    /// The origin of the steps that are added next.
+    pub origin: usize,
+}
+
+impl Planner {
+    pub fn constant(&mut self, tensor: &Tensor) -> View {
+        self.constants.push(tensor.clone());
+        View::dense(Place::Constant(self.constants.len() - 1), tensor.dtype(), tensor.shape())
+    }
+
+    /// Adds a step, and gives a view of its result.
+    pub fn step(&mut self, task: Task, kernel: impl Fn(Io) -> Result<()> + 'static) -> Result<View> {
+        self.boxed_step(task, Box::new(kernel))
+    }
+
+    fn boxed_step(&mut self, task: Task, kernel: Kernel) -> Result<View> {
+        let Task { name, reads, dtype, shape, scratch, flops } = task;
+        let count = checked_count(shape, dtype.width())?;
+        let scratch_bytes = checked_count(&[scratch], 4)? * 4;
+        let origin = self.origin;
+        self.drafts.push(Draft { reads: reads.to_vec(), dtype, count, scratch_bytes, kernel, name, origin, flops });
+        Ok(View::dense(Place::Step(self.drafts.len() - 1), dtype, shape))
+    }
+
+    /// A dense copy of `view`.
+    pub fn copy(&mut self, view: &View) -> Result<View> {
+        let copy = Copy::between(view, &View::dense(view.place, view.dtype, &view.shape));
+        self.step(Task::new("copy", &[view.place], view.dtype, &view.shape), move |io| {
+            copy.run(io.reads[0], io.output);
+            Ok(())
+        })
+    }
+
+    /// `view`, copied unless its axes from `first` on are already dense.
+    pub fn dense_from(&mut self, view: &View, first: usize) -> Result<View> {
+        if view.is_dense_from(first) { Ok(view.clone()) } else { self.copy(view) }
+    }
+
+    pub fn dense(&mut self, view: &View) -> Result<View> {
+        self.dense_from(view, 0)
+    }
+
+    pub fn reshape(&mut self, view: &View, shape: &[usize]) -> Result<View> {
+        match view.reshaped(shape) {
+            Some(reshaped) => Ok(reshaped),
+            None => Ok(View::dense(self.copy(view)?.place, view.dtype, shape)),
+        }
+    }
+
+    /// Whether `view` is exactly the contents of its buffer, so that the buffer can be given away.
+    fn is_whole(&self, view: &View, inputs: &[Tensor]) -> bool {
+        let (dtype, count) = match view.place {
+            Place::Input(index) => (inputs[index].dtype(), inputs[index].count()),
+            Place::Constant(index) => (self.constants[index].dtype(), self.constants[index].count()),
+            Place::Step(index) => (self.drafts[index].dtype, self.drafts[index].count),
+        };
+        view.is_dense() && view.offset == 0 && view.dtype == dtype && view.count() == count
+    }
+
+    pub fn finish(mut self, mut outputs: Vec<View>, inputs: &[Tensor]) -> Result<Plan> {
+        for output in &mut outputs {
+            if !self.is_whole(output, inputs) {
+                if let Place::Step(index) = output.place {
+                    self.origin = self.drafts[index].origin;
+                }
+                *output = self.copy(output)?;
+            }
+        }
+        let mut last_reader: Vec<usize> = (0..self.drafts.len()).collect();
+        let reads = self
+            .drafts
+            .iter()
+            .enumerate()
+            .flat_map(|(index, draft)| draft.reads.iter().map(move |place| (index, place)));
+        for (reader, place) in reads.chain(outputs.iter().map(|output| (usize::MAX, &output.place))) {
+            if let Place::Step(index) = place {
+                last_reader[*index] = reader;
+            }
+        }
+
+        let (mut arena, mut fresh) = (Arena::default(), Vec::new());
+        let mut steps: Vec<Step> = Vec::with_capacity(self.drafts.len());
+        let locate = |steps: &[Step], place: Place| match place {
+            Place::Input(index) => Location::Input(index),
+            Place::Constant(index) => Location::Constant(index),
+            Place::Step(index) => steps[index].output.clone(),
+        };
+        for (index, draft) in self.drafts.into_iter().enumerate() {
+            let output = if last_reader[index] == usize::MAX {
+                fresh.push((draft.dtype, draft.count));
+                Location::Fresh(fresh.len() - 1)
+            } else {
+                Location::Arena(arena.take(draft.count * draft.dtype.width())?)
+            };
+            let scratch = arena.take(draft.scratch_bytes)?;
+            arena.give_back(&scratch);
+            let reads = draft.reads.iter().map(|&place| locate(&steps, place)).collect();
+            let Draft { kernel, name, origin, flops, .. } = draft;
+            steps.push(Step { reads, output, scratch, kernel, name, origin, flops });
+            for place in draft.reads.into_iter().chain([Place::Step(index)]) {
+                if let Place::Step(read) = place
+                    && last_reader[read] == index
+                    && let Location::Arena(range) = &steps[read].output
+                {
+                    arena.give_back(range);
+                    last_reader[read] = usize::MAX;
+                }
+            }
+        }
+        let outputs = outputs.into_iter().map(|output| (locate(&steps, output.place), output.shape)).collect();
+        Ok(Plan { steps, constants: self.constants, arena_size: arena.size, fresh, outputs })
+    }
+}
