@@ -9,6 +9,7 @@ mod node;
 mod table;
 mod weights;
 
+pub use families::basic::random::seed_random;
 pub use import::{Imported, MAX_NODES, MAX_SCOPES, Port, PortDim, import};
 pub use table::{LATEST_OPSET, Operator, operators};
 pub use weights::Files;

@@ -1,7 +1,10 @@
 //! The operators, a family to a file. Each file lists its rows in `OPERATORS`.
 
+pub(crate) mod basic;
+mod common;
 mod constant;
 mod control;
+mod network;
 mod scan;
 mod sequence;
 
@@ -9,8 +12,24 @@ use crate::Operator;
 
 pub(crate) const FAMILIES: &[&[Operator]] = &[
     // One line for each file.
+    basic::activation::OPERATORS,
+    basic::arithmetic::OPERATORS,
+    basic::cast::OPERATORS,
+    basic::indexing::OPERATORS,
+    basic::layout::OPERATORS,
+    basic::random::OPERATORS,
+    basic::reduction::OPERATORS,
+    basic::search::OPERATORS,
+    basic::shape::OPERATORS,
     constant::OPERATORS,
     control::OPERATORS,
+    network::conv::OPERATORS,
+    network::norm::OPERATORS,
+    network::pool::OPERATORS,
+    network::product::OPERATORS,
+    network::quantize::OPERATORS,
+    network::resize::OPERATORS,
+    network::softmax::OPERATORS,
     scan::OPERATORS,
     sequence::OPERATORS,
 ];
