@@ -72,7 +72,12 @@ async function stall({ onBoth }) {
   for (const proxy of [true, false]) {
     const pair = await onBoth(async (tab) => {
       const { runMs, stallMs } = await tab.call('longestStall', model, proxy);
-      return { proxy: String(proxy), 'Run ms': figure(runMs), 'Stall ms': figure(stallMs), Share: percent(stallMs / runMs) };
+      return {
+        proxy: String(proxy),
+        'Run ms': figure(runMs),
+        'Stall ms': figure(stallMs),
+        Share: percent(stallMs / runMs),
+      };
     });
     rows.push(...labelled(pair));
   }
@@ -82,7 +87,11 @@ async function stall({ onBoth }) {
 /** @param {Bench} bench */
 async function graphs({ onBoth }) {
   const warmUp = 50;
-  const folder = await generated('deep-graphs', inRoot('bench', 'deep_graph.py'), ...[warmUp, ...NODE_COUNTS].map(String));
+  const folder = await generated(
+    'deep-graphs',
+    inRoot('bench', 'deep_graph.py'),
+    ...[warmUp, ...NODE_COUNTS].map(String),
+  );
   /** @param {number} count */
   const urlOf = (count) => `${cacheUrl(folder)}/${count}.onnx`;
   const rows = [];

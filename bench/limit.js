@@ -19,7 +19,10 @@ function loopOf(sumCount) {
       (local.set $x (f32x4.splat (local.get $factor)))
       ${forEachSum((sum, index) => `(local.set ${sum} (f32x4.splat (f32.const ${index + 1})))`)}
       (loop $turn
-        ${forEachSum((sum) => `(local.set ${sum} (f32x4.relaxed_madd (local.get $x) (local.get $x) (local.get ${sum})))`)}
+        ${forEachSum(
+          (sum) => `(local.set ${sum}
+          (f32x4.relaxed_madd (local.get $x) (local.get $x) (local.get ${sum})))`,
+        )}
         (br_if $turn (local.tee $turns (i32.sub (local.get $turns) (i32.const 1)))))
       ${forEachSum((sum) => `(local.set $x (f32x4.add (local.get $x) (local.get ${sum})))`)}
       (f32x4.extract_lane 0 (local.get $x))))`);

@@ -15,7 +15,7 @@ let subject;
 /** @type {import('onnxruntime-web').InferenceSession} */
 let session;
 
-/** Notes every memory that the page makes or that an instance exports, so that neither runtime has to report its own. */
+/** Notes every memory that the page makes or an instance exports, so that neither runtime reports its own. */
 function watchMemories() {
   const exportsOf = Object.getOwnPropertyDescriptor(WebAssembly.Instance.prototype, 'exports')?.get;
   Object.defineProperty(WebAssembly.Instance.prototype, 'exports', {

@@ -36,7 +36,8 @@ const GLOBAL = {
   format: 'iife',
   globalName: 'ort',
   entryNames: 'weft.global',
-  ...locatedAt('globalThis.document?.currentScript?.src||globalThis.location?.href'),
+  // Under `importScripts`, only a stack trace knows the script's address.
+  ...locatedAt('globalThis.document?.currentScript?.src||/(https?:.+?):\\d+:\\d+/.exec(Error().stack)?.[1]'),
 };
 
 /**

@@ -1,7 +1,15 @@
 // Assembles the npm package, and swaps it in whole so that nothing ever reads half of one.
 import { createHash } from 'node:crypto';
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
-import { writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 
@@ -35,18 +43,34 @@ function checkReplaceable(folder) {
 async function compileAll(dev, tract) {
   const building = compile(VARIANTS.relaxed, dev);
   const [relaxed, simd] = await Promise.all([building, dev ? building : compile(VARIANTS.simd, dev)]);
-  if (relaxed.glue !== simd.glue) throw new Error('The two builds of weft-core cannot share their glue: it differs.');
+  // The glue's comments hold table indices, which may differ without harm.
+  const [first, second] = [relaxed, simd].map(({ glue }) => glue.replace(/^ *\/\/.*/gm, ''));
+  if (first !== second) throw new Error('The two builds of weft-core must export and import the same things.');
   return { relaxed, simd, ...(tract && { tract: await compile(VARIANTS.tract, false) }) };
 }
 
 /**
  * @param {string} name
- * @param {Compiled} compiled
+ * @param {Omit<Compiled, 'wasm'>} compiled
  */
 function writeGlue(name, { glue, types }) {
   mkdirSync(join(TEMPLATE, 'generated'), { recursive: true });
   writeFileSync(join(TEMPLATE, 'generated', `${name}.js`), glue);
   writeFileSync(join(TEMPLATE, 'generated', `${name}.d.ts`), types);
+}
+
+/**
+ * wasm-bindgen's glue keeps its instance in module state. Inside a function, each call makes the glue for another
+ * instance, which is how the package starts afresh after a trap.
+ * @param {Compiled} compiled
+ */
+async function writeGlueFactory({ glue }) {
+  const { transform } = await import('esbuild');
+  const { code } = await transform(glue, { format: 'iife', globalName: 'glue' });
+  writeGlue('core-factory', {
+    glue: `export default function makeGlue() {\n${code}return glue;\n}\n`,
+    types: "export default function makeGlue(): typeof import('./core.js');\n",
+  });
 }
 
 /**
@@ -94,6 +118,7 @@ export async function buildPackage({ out = inRoot('pkg'), dev = false, tract = f
 
   await withLock(inRoot('target', 'bundle'), async () => {
     writeGlue('core', binaries.relaxed);
+    await writeGlueFactory(binaries.relaxed);
     if (tract) writeGlue('tract', binaries.tract);
     const digests = Object.values(binaries).map(({ wasm }) => createHash('sha256').update(wasm).digest('hex'));
     const inputs = [TEMPLATE, inRoot('scripts', 'build'), inRoot('package-lock.json'), ...DOCUMENTS];

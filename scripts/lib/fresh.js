@@ -1,7 +1,16 @@
 // Doing slow work once: locks that make concurrent commands queue, and stamps that skip what is up to date.
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, statSync } from 'node:fs';
-import { symlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -60,7 +69,12 @@ export function fingerprint(paths, settings = null) {
   for (const path of paths) {
     if (statSync(path).isDirectory()) {
       const names = readdirSync(path).sort();
-      hash.update(fingerprint(names.map((name) => join(path, name)), names));
+      hash.update(
+        fingerprint(
+          names.map((name) => join(path, name)),
+          names,
+        ),
+      );
     } else {
       hash.update(readFileSync(path));
     }

@@ -35,7 +35,11 @@ async function startBystander({ url, runs, tolerance }, brokenFolder) {
 const ATTEMPTS = [
   ['an empty file', /empty/, ({ load }) => load('')],
   ['a web page', /HTML/, ({ load }) => load('<!DOCTYPE html><title>Not found</title>')],
-  ['a Git LFS pointer', /LFS/, ({ load }) => load('version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n')],
+  [
+    'a Git LFS pointer',
+    /LFS/,
+    ({ load }) => load('version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n'),
+  ],
   ['half a download', /truncated/, ({ load, bytes }) => load(bytes.subarray(0, bytes.length >> 1))],
   ['two unknown operators', /Card.*Spin/s, ({ runBroken }) => runBroken('unknown-operators')],
   ['an undefined value', /nowhere/, ({ runBroken }) => runBroken('undefined-value')],

@@ -1,0 +1,73 @@
+// What the tools of the npm world make of the packed tarball: its manifest and its types.
+import assert from 'node:assert/strict';
+import { copyFileSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+
+import ts from 'typescript';
+
+import { appPackages } from '../support/app.js';
+import { capture, inRoot } from '../support/index.js';
+import { createPackagingApp } from './fixture.js';
+
+const { folder, tarball } = await createPackagingApp({ names: ['onnxruntime-web'] });
+
+const lint = async (tool, ...args) => capture(join(await appPackages(), '.bin', tool), args, { cwd: folder });
+
+test('publint has nothing to say', async () => {
+  assert.match(await lint('publint', 'run', '--strict', tarball), /All good/);
+});
+
+test('the types resolve in every module system', async () => {
+  const binaries = ['weft-relaxed.wasm', 'weft-simd.wasm'];
+  assert.match(await lint('attw', tarball, '--exclude-entrypoints', ...binaries), /No problems found/);
+});
+
+test("the checkout's manifest, which a git install reads, leads where the package's does", () => {
+  const [root, template] = ['.', 'pkg-template'].map((name) => JSON.parse(readFileSync(inRoot(name, 'package.json'))));
+  const fields = [
+    'name',
+    'version',
+    'type',
+    'engines',
+    'sideEffects',
+    'main',
+    'module',
+    'types',
+    'typesVersions',
+    'exports',
+  ];
+  const movedIntoPkg = (_, value) => (typeof value === 'string' ? value.replace(/^\.\//, './pkg/') : value);
+  for (const field of fields) {
+    assert.deepEqual(root[field], JSON.parse(JSON.stringify(template[field], movedIntoPkg)), field);
+  }
+});
+
+function typeErrors(file, options) {
+  const { options: parsed } = ts.convertCompilerOptionsFromJson(
+    { strict: true, noEmit: true, target: 'es2022', types: [], ...options },
+    folder,
+  );
+  return ts.formatDiagnostics(
+    ts.getPreEmitDiagnostics(ts.createProgram([file], parsed)),
+    ts.createCompilerHost(parsed),
+  );
+}
+
+const PROGRAM = inRoot('tests', 'packaging', 'typed-program.ts');
+const BUNDLER = { module: 'esnext', moduleResolution: 'bundler' };
+
+test('the typed program compiles against onnxruntime-web', () => {
+  assert.equal(typeErrors(PROGRAM, { ...BUNDLER, skipLibCheck: true }), '');
+});
+
+for (const [title, name, options] of [
+  ['a bundler', 'program.ts', BUNDLER],
+  ['an ES module', 'program.mts', { module: 'node16' }],
+  ['CommonJS', 'program.cts', { module: 'node16' }],
+]) {
+  test(`the same program compiles against Weft, for ${title}`, () => {
+    copyFileSync(PROGRAM, join(folder, name));
+    assert.equal(typeErrors(join(folder, name), options), '');
+  });
+}

@@ -1,0 +1,20 @@
+"""model.py FOLDER: writes model.onnx, one dense layer small enough to work out on paper."""
+
+import sys
+from pathlib import Path
+
+import onnx
+from onnx import parser
+
+MODEL = """
+<ir_version: 8, opset_import: ["" : 17]>
+dense (float[batch, 2] x) => (float[batch, 3] y)
+<float[2, 3] weight = {1, 2, -3, 4, 5, -6}, float[3] bias = {1, 0, 2}> {
+    product = MatMul(x, weight)
+    sum = Add(product, bias)
+    y = Relu(sum)
+}
+"""
+
+if __name__ == "__main__":
+    onnx.save(parser.parse_model(MODEL), Path(sys.argv[1], "model.onnx"))

@@ -1,0 +1,96 @@
+// An app as a user would have it: outside the checkout, with the packed tarball installed, and built by real bundlers.
+import { cpSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
+
+import { ensureFolder, fingerprint } from '../../scripts/lib/fresh.js';
+import { say } from '../../scripts/lib/process.js';
+import { capture, inCache, inRoot, PACKAGE, run } from './index.js';
+
+/** The node_modules folder, in the cache, that holds the bundlers, package linters and real clients. */
+export async function appPackages() {
+  const manifests = inRoot('tests', 'support', 'app-packages');
+  const folder = inCache('app-packages');
+  await ensureFolder(folder, fingerprint([manifests]), async () => {
+    say(`Installing the npm packages of tests/support/app-packages into ${folder}`);
+    cpSync(manifests, folder, { recursive: true });
+    await run('npm', ['ci', '--ignore-scripts'], { cwd: folder });
+  });
+  return join(folder, 'node_modules');
+}
+
+export async function importAppPackage(name) {
+  return import(pathToFileURL(createRequire(await appPackages()).resolve(name)));
+}
+
+/** An empty npm project that is removed when the process ends. */
+export function emptyApp() {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'weft-app-')));
+  process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+  writeFileSync(join(folder, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
+  return folder;
+}
+
+/**
+ * A project with a copy of the folder `sources`, and the tarball installed under each of `names`.
+ * `withClients` links the app packages into it too.
+ */
+export async function createApp(sources, { names = ['weft-onnx'], withClients = false } = {}) {
+  const folder = emptyApp();
+  cpSync(sources, folder, { recursive: true });
+  const tarball = join(folder, (await capture('npm', ['pack', '--silent', PACKAGE], { cwd: folder })).trim());
+  await run('npm', ['install', '--silent', ...names.map((name) => `${name}@file:${tarball}`)], { cwd: folder });
+  if (withClients) {
+    const packages = await appPackages();
+    for (const name of readdirSync(packages).filter((name) => !name.startsWith('.'))) {
+      symlinkSync(join(packages, name), join(folder, 'node_modules', name));
+    }
+  }
+  return { folder, tarball };
+}
+
+/** Vite with no setting that bears on how a package loads. Links are kept, so that clients find the app's packages. */
+async function viteFor(root, alias) {
+  const vite = await importAppPackage('vite');
+  const warnings = [];
+  const note = (text) => void warnings.push(text);
+  const customLogger = { ...vite.createLogger('silent'), warn: note, warnOnce: note, error: note };
+  const resolve = { alias, preserveSymlinks: true };
+  return { vite, warnings, config: { root, resolve, customLogger, base: './', configFile: false, logLevel: 'warn' } };
+}
+
+/** Starts Vite's development server. */
+export async function viteDev(root, { alias } = {}) {
+  const { vite, warnings, config } = await viteFor(root, alias);
+  const server = await vite.createServer({ ...config, server: { host: '127.0.0.1', port: 0, watch: null } });
+  await server.listen();
+  return { url: server.resolvedUrls.local[0], warnings, close: () => server.close() };
+}
+
+/** Builds index.html into the app's folder `out`, and gives the warnings. */
+export async function viteBuild(root, out, { alias } = {}) {
+  const { vite, warnings, config } = await viteFor(root, alias);
+  await vite.build({ ...config, build: { outDir: out } });
+  return warnings;
+}
+
+/** Builds `entry` and a page that loads it into the app's folder `out`, and gives the warnings. */
+export async function webpackBuild(root, out, { entry = './main.js', alias, minimize = true } = {}) {
+  const { default: webpack } = await importAppPackage('webpack');
+  const stats = await promisify(webpack)({
+    mode: 'production',
+    context: root,
+    entry,
+    output: { path: join(root, out) },
+    resolve: { alias, symlinks: false },
+    optimization: { minimize },
+    // Its advice on sizes applies to any wasm file.
+    performance: false,
+  });
+  if (stats.hasErrors()) throw new Error(stats.toString('errors-only'));
+  writeFileSync(join(root, out, 'index.html'), '<!doctype html><meta charset="utf-8"><script src="main.js"></script>');
+  return stats.compilation.warnings.map(String);
+}
