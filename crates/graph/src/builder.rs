@@ -43,13 +43,13 @@ impl Builder {
         Some(&self.graph.nodes[self.producers[value.0]?])
     }
 
-    /// Frees a constant that no node reads or will read.
-    pub fn release(&mut self, value: Value) {
-        self.graph.facts[value.0].constant = None;
+    /// Takes away a constant that no node reads or will read.
+    pub fn release(&mut self, value: Value) -> Option<Tensor> {
+        self.graph.facts[value.0].constant.take()
     }
 
     /// Gives each unknown size a name, so that later nodes can tell that they share it.
-    fn value(&mut self, mut fact: Fact, producer: Option<usize>) -> Value {
+    pub(crate) fn value(&mut self, mut fact: Fact, producer: Option<usize>) -> Value {
         for dim in fact.shape.iter_mut().flatten().filter(|dim| dim.is_unknown()) {
             *dim = Dim::fresh();
         }

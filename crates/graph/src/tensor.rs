@@ -24,6 +24,15 @@ pub struct Tensor {
 #[derive(Clone)]
 pub struct Identity(Weak<Storage>);
 
+impl Identity {
+    /// A tensor equal to `tensor` that shares the named elements, if they are alive and the same as its own.
+    pub fn twin_of(&self, tensor: &Tensor) -> Option<Tensor> {
+        let storage =
+            self.0.upgrade().filter(|named| Rc::ptr_eq(named, &tensor.storage) || *named == tensor.storage)?;
+        Some(Tensor { storage, ..tensor.clone() })
+    }
+}
+
 impl PartialEq for Identity {
     fn eq(&self, other: &Identity) -> bool {
         self.0.ptr_eq(&other.0)
@@ -121,6 +130,11 @@ impl Tensor {
 
     pub fn identity(&self) -> Identity {
         Identity(Rc::downgrade(&self.storage))
+    }
+
+    /// Whether writing to this tensor would first copy it.
+    pub fn is_shared(&self) -> bool {
+        Rc::strong_count(&self.storage) > 1
     }
 
     /// The same elements under another shape.
