@@ -4,7 +4,7 @@ use super::arithmetic::unary;
 use crate::families::common::{along, in_floats, with_ranks};
 use crate::table::op;
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, Result, Unary, Value};
+use weft_graph::{Binary, Builder, DType, Result, Tensor, Unary, Value};
 
 pub const OPERATORS: &[Operator] = &[
     op("Celu", 12, celu),
@@ -22,7 +22,10 @@ pub const OPERATORS: &[Operator] = &[
     op("Softplus", 1, |node, b| unary(node, b, Unary::Softplus)),
     op("Softsign", 1, |node, b| unary(node, b, Unary::Softsign)),
     op("Swish", 24, swish),
-    // It was an experimental operator, with the same meaning, before opset 10.
+    // These four were experimental operators in the first opsets, and old models still hold them.
+    op("Affine", 1, |node, b| unary(node, b, Unary::Affine(node.get("alpha", 1.0)?, node.get("beta", 0.0)?))),
+    op("ImageScaler", 1, image_scaler),
+    op("ScaledTanh", 1, |node, b| unary(node, b, Unary::ScaledTanh(node.required("alpha")?, node.required("beta")?))),
     op("ThresholdedRelu", 1, |node, b| unary(node, b, Unary::ThresholdedRelu(node.get("alpha", 1.0)?))),
 ];
 
@@ -85,4 +88,12 @@ fn shrink(node: &Node, b: &mut Builder) -> Result<Value> {
         let otherwise = b.select(is_high, lowered, zero)?;
         b.select(is_low, raised, otherwise)
     })
+}
+
+fn image_scaler(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (x, bias) = (node.input(0)?, node.get::<&[f32]>("bias", &[0.0])?);
+    let scaled = b.binary_scalar(Binary::Mul, x, node.get("scale", 1.0f32)?.into())?;
+    let bias = b.constant(Tensor::from_slice(DType::F32, &[bias.len(), 1, 1], bias)?);
+    let bias = b.cast(bias, b.dtype(x))?;
+    b.binary(Binary::Add, scaled, bias)
 }

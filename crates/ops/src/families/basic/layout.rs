@@ -1,9 +1,9 @@
 //! Operators that move elements by position.
 
-use crate::families::common::{gather, int_list, is_empty, list, positions, required_list, with_ranks, zero_like};
+use crate::families::common::{gather, is_empty, list, positions, required_list, with_ranks, zero_like};
 use crate::table::{multi, op};
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, DType, Fact, PadMode, Prim, Result, Tensor, Value, ensure, geometry};
+use weft_graph::{Binary, Builder, DType, PadMode, Prim, Result, Value, ensure, geometry};
 
 pub const OPERATORS: &[Operator] = &[
     op("CenterCropPad", 18, center_crop_pad),
@@ -38,46 +38,53 @@ fn slice(node: &Node, b: &mut Builder) -> Result<Value> {
 }
 
 fn split(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
-    let (x, axis, parts) = (node.input(0)?, node.get("axis", 0)?, node.output_count());
+    let (mut x, axis, parts) = (node.input(0)?, node.get("axis", 0)?, node.output_count());
     let declared = node.get("num_outputs", parts)?;
     ensure!(parts > 0 && declared == parts, "it has {parts} outputs, and \"num_outputs\" is {declared}");
     if let Some(rank) = b.fact(x).rank() {
         geometry::axis(axis, rank)?;
     }
-    let mut inputs = vec![b.dim(x, axis)?];
-    inputs.extend(list(node, b, "split", 1)?.filter(|&sizes| !is_empty(b, sizes)));
-    let may_be_uneven = node.opset >= 18;
-    let cuts = match inputs.iter().map(|&input| b.fact(input).constant.clone()).collect::<Option<Vec<_>>>() {
-        Some(known) => cuts(&known, parts, may_be_uneven)?.into_iter().map(|cut| b.constant(cut)).collect(),
-        None => {
-            let facts = vec![Fact::fixed(DType::I64, &[1]); parts + 1];
-            b.host(&inputs, facts, move |inputs| cuts(&inputs, parts, may_be_uneven))?
-        }
-    };
+    let given = list(node, b, "split", 1)?.filter(|&sizes| !is_empty(b, sizes));
+    let mut cuts = vec![b.ints(&[0])?];
+    for size in part_sizes(b, x, axis, given, parts)? {
+        cuts.push(b.binary(Binary::Add, cuts[cuts.len() - 1], size)?);
+    }
+    // From opset 18, the last of the equal parts may be short.
+    if given.is_some() || node.opset < 18 {
+        x = with_size(b, x, axis, cuts[parts])
+            .map_err(|error| error.within(&"the parts do not add up to the input"))?;
+    }
     let axes = b.ints(&[axis])?;
     cuts.windows(2).map(|ends| b.add(Prim::Slice, &[x, ends[0], ends[1], axes])).collect()
 }
 
-/// Where each part starts and the last one ends, from the size of the axis and perhaps those of the parts.
-fn cuts(inputs: &[Tensor], parts: usize, may_be_uneven: bool) -> Result<Vec<Tensor>> {
-    let (total, count) = (inputs[0].int_at(0), parts as i64);
-    let sizes = match inputs.get(1).filter(|sizes| sizes.count() > 0) {
-        Some(sizes) => sizes.to_ints()?,
-        None => {
-            ensure!(may_be_uneven || total % count == 0, "an axis of size {total} has no {parts} equal parts");
-            let size = (total + count - 1) / count;
-            (0..count).map(|part| (total - part * size).clamp(0, size)).collect()
-        }
+fn part_sizes(b: &mut Builder, x: Value, axis: i64, given: Option<Value>, parts: usize) -> Result<Vec<Value>> {
+    let Some(given) = given else {
+        let total = b.dim(x, axis)?;
+        let rounded_up = b.binary_scalar(Binary::Add, total, parts as f64 - 1.0)?;
+        return Ok(vec![b.binary_scalar(Binary::Div, rounded_up, parts as f64)?; parts]);
     };
-    ensure!(sizes.len() == parts, "it has {parts} outputs and {} sizes", sizes.len());
-    let fits = sizes.iter().all(|size| (0..=total).contains(size)) && sizes.iter().sum::<i64>() == total;
-    ensure!(fits, "sizes {sizes:?} do not add up to the axis's {total}");
-    let mut end = 0;
-    let cut = |size: &i64| {
-        end += size;
-        int_list(&[end])
-    };
-    [0].iter().chain(&sizes).map(cut).collect()
+    if let Some(tensor) = &b.fact(given).constant {
+        let sizes = tensor.to_ints()?;
+        ensure!(sizes.len() == parts, "it has {parts} outputs and {} sizes", sizes.len());
+        ensure!(sizes.iter().all(|&size| i32::try_from(size).is_ok_and(|size| size >= 0)), "{sizes:?} are not sizes");
+        return sizes.iter().map(|&size| b.ints(&[size])).collect();
+    }
+    let given = b.reshape_to(given, &[parts as i64])?;
+    let given = b.binary_scalar(Binary::Max, given, 0.0)?;
+    (0..parts as i64).map(|part| b.slice(given, 0, part, part + 1)).collect()
+}
+
+/// `x`, checked to have `size` elements along `axis`. The reshape costs nothing, and fails where the size differs.
+fn with_size(b: &mut Builder, x: Value, axis: i64, size: Value) -> Result<Value> {
+    if b.fact(size).dims().is_some_and(|size| size[0].same(b.fact(x).dim(axis))) {
+        return Ok(x);
+    }
+    let shape = b.shape(x)?;
+    let after = if axis == -1 { i64::MAX } else { axis.saturating_add(1) };
+    let parts = [b.slice(shape, 0, 0, axis)?, size, b.slice(shape, 0, after, i64::MAX)?];
+    let shape = b.concat(&parts, 0)?;
+    b.reshape(x, shape)
 }
 
 fn pad(node: &Node, b: &mut Builder) -> Result<Value> {

@@ -3,9 +3,16 @@
 pub mod activation;
 pub mod arithmetic;
 pub mod cast;
+pub mod determinant;
+pub mod einsum;
+mod fourier;
 pub mod indexing;
 pub mod layout;
+pub mod ml;
 pub mod random;
 pub mod reduction;
 pub mod search;
 pub mod shape;
+pub mod signal;
+pub mod text;
+pub mod trees;
