@@ -1,92 +1,101 @@
 //! `If` and `Loop`: the host decides, and each body is a program of its own.
 
-use crate::program::Program;
+use crate::program::{Loader, Need, Program, Shared};
+use std::iter::repeat_n;
 use std::rc::Rc;
-use weft_cpu::{Weights, Workspace};
-use weft_graph::{Context, DType, Fact, Graph, Prim, Result, Tensor, checked_count, ensure, error, reference};
+use weft_graph::{Context, DType, Datum, Fact, Graph, Prim, Result, Tensor, Want};
+use weft_graph::{checked_count, ensure, error, reference};
 
 pub struct Branches {
-    then: Program,
-    otherwise: Program,
+    /// For a true condition, and for a false one.
+    pub programs: [Program; 2],
 }
 
 impl Branches {
-    pub fn new(then: Rc<Graph>, otherwise: Rc<Graph>, weights: &mut Weights, context: Context) -> Result<Branches> {
-        Ok(Branches {
-            then: Program::new(Rc::unwrap_or_clone(then), weights, context)?,
-            otherwise: Program::new(Rc::unwrap_or_clone(otherwise), weights, context)?,
-        })
+    pub fn new(then: Rc<Graph>, otherwise: Rc<Graph>, loader: &mut Loader, context: Context) -> Result<Branches> {
+        let mut load = |body| Program::new(Rc::unwrap_or_clone(body), loader, context);
+        Ok(Branches { programs: [load(then)?, load(otherwise)?] })
     }
 
-    /// Which of the node's inputs the `wanted` outputs may need.
-    pub fn schedule(&mut self, wanted: &[bool]) -> Vec<bool> {
-        let captures = self.then.schedule(wanted).iter().zip(self.otherwise.schedule(wanted));
-        [true].into_iter().chain(captures.map(|(a, b)| a | b)).collect()
+    /// What the wanted outputs may need of each of the node's inputs.
+    pub fn schedule(&mut self, wants: &[Want]) -> Vec<Need> {
+        let [then, otherwise] = &mut self.programs;
+        let captures = then.schedule(wants).iter().zip(otherwise.schedule(wants));
+        [Need::Host].into_iter().chain(captures.map(|(a, b)| *a.max(b))).collect()
     }
 
     pub async fn run(
         &mut self,
-        mut inputs: Vec<Tensor>,
-        wanted: &[bool],
+        mut inputs: Vec<Datum>,
+        wants: &[Want],
         origin: usize,
-        workspace: &mut Workspace,
+        shared: &mut Shared,
         context: Context<'_>,
-    ) -> Result<Vec<Tensor>> {
-        let condition = single(&inputs.remove(0), "the condition").map_err(|error| context.blame(origin, error))?;
-        let branch = if condition != 0 { &mut self.then } else { &mut self.otherwise };
-        branch.run(inputs, wanted, workspace, context).await
+    ) -> Result<Vec<Datum>> {
+        let condition = inputs.remove(0).into_host().await?;
+        let condition = single(&condition, "the condition").map_err(|error| context.blame(origin, error))?;
+        self.programs[usize::from(condition == 0)].run(inputs, wants, shared, context).await
     }
 }
 
 pub struct Repetition {
-    body: Program,
+    pub body: Program,
     carried: usize,
     /// What is known of one turn's share of each scanned output.
     scanned: Vec<Fact>,
+    /// Carried values stay on their device from turn to turn.
+    wants: Vec<Want>,
 }
 
 impl Repetition {
-    pub fn new(body: Rc<Graph>, carried: usize, weights: &mut Weights, context: Context) -> Result<Repetition> {
-        let scanned = body.outputs[1 + carried..].iter().map(|&output| body.fact(output).loosened()).collect();
-        Ok(Repetition { body: Program::new(Rc::unwrap_or_clone(body), weights, context)?, carried, scanned })
+    pub fn new(body: Rc<Graph>, carried: usize, loader: &mut Loader, context: Context) -> Result<Repetition> {
+        let scanned: Vec<Fact> = body.outputs[1 + carried..].iter().map(|&slice| body.fact(slice).loosened()).collect();
+        let wants = [(Want::Host, 1), (Want::Device, carried), (Want::Host, scanned.len())];
+        let wants = wants.into_iter().flat_map(|(want, count)| repeat_n(want, count)).collect();
+        Ok(Repetition { body: Program::new(Rc::unwrap_or_clone(body), loader, context)?, carried, scanned, wants })
+    }
+
+    /// What the loop needs of each of its inputs.
+    pub fn schedule(&mut self) -> Vec<Need> {
+        let rest = self.body.schedule(&self.wants)[2..].iter().map(|&need| need.max(Need::Anywhere));
+        [Need::Host; 2].into_iter().chain(rest).collect()
     }
 
     pub async fn run(
         &mut self,
-        mut inputs: Vec<Tensor>,
+        mut inputs: Vec<Datum>,
         origin: usize,
-        workspace: &mut Workspace,
+        shared: &mut Shared,
         context: Context<'_>,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Result<Vec<Datum>> {
         let blame = |error| context.blame(origin, error);
         let captures = inputs.split_off(2 + self.carried);
         let mut carried = inputs.split_off(2);
-        let turns = single(&inputs[0], "the number of turns").map_err(blame)?;
-        let mut condition = single(&inputs[1], "the condition").map_err(blame)?;
+        let turns = single(&inputs.remove(0).into_host().await?, "the number of turns").map_err(blame)?;
+        let mut condition = single(&inputs.remove(0).into_host().await?, "the condition").map_err(blame)?;
         let mut scans = vec![Vec::new(); self.scanned.len()];
-        let wanted = vec![true; 1 + self.carried + scans.len()];
         let mut turn = 0;
         while turn < turns && condition != 0 {
             context.pause().await?;
-            let mut arguments = vec![Tensor::from_slice(DType::I64, &[], &[turn])?];
-            arguments.push(Tensor::from_slice(DType::Bool, &[], &[1u8])?);
+            let mut arguments = vec![Datum::Host(Tensor::from_slice(DType::I64, &[], &[turn])?)];
+            arguments.push(Datum::Host(Tensor::from_slice(DType::Bool, &[], &[1u8])?));
             arguments.extend(carried.drain(..).chain(captures.iter().cloned()));
-            let mut results = self.body.run(arguments, &wanted, workspace, context).await?;
+            let mut results = self.body.run(arguments, &self.wants, shared, context).await?;
             for (scan, slice) in scans.iter_mut().zip(results.drain(1 + self.carried..)) {
-                append(scan, &slice).map_err(blame)?;
+                append(scan, &slice.into_host().await?).map_err(blame)?;
             }
             carried = results.split_off(1);
-            condition = single(&results[0], "the condition").map_err(blame)?;
+            condition = single(&results.remove(0).into_host().await?, "the condition").map_err(blame)?;
             turn += 1;
         }
         for (scan, fact) in scans.into_iter().zip(&self.scanned) {
-            carried.push(stack(scan, fact).map_err(blame)?);
+            carried.push(Datum::Host(stack(scan, fact).map_err(blame)?));
         }
         Ok(carried)
     }
 }
 
-fn single(tensor: &Tensor, what: &str) -> Result<i64> {
+pub fn single(tensor: &Tensor, what: &str) -> Result<i64> {
     ensure!(tensor.dtype().is_integer() || tensor.dtype() == DType::Bool, "{what} cannot be {}", tensor.dtype());
     ensure!(tensor.count() == 1, "{what} must have one element, but has shape {:?}", tensor.shape());
     Ok(tensor.int_at(0))

@@ -1,9 +1,14 @@
-//! A loaded model: checks feeds against what it declares, and runs it.
+//! A loaded model: checks feeds against what it declares, runs it, and leaves each result where it was asked for.
 
-use crate::program::Program;
-use weft_cpu::{Weights, Workspace};
+use crate::compare::{Difference, Tolerance, first_difference};
+use crate::placement::Placement;
+use crate::program::on_host;
+use crate::runner::Runner;
+use std::collections::HashSet;
+use std::rc::Rc;
 use weft_graph::rewrite::{Level, optimize};
-use weft_graph::{Context, DType, Graph, Monitor, Origin, Prim, Result, Tensor, ensure};
+use weft_graph::{Backend, Context, DType, Datum, DeviceTensor, LocalFuture, Monitor, Operand, Origin, Result};
+use weft_graph::{Graph, Tensor, Want, ensure};
 use weft_onnx::Model;
 use weft_ops::{Files, Imported, Port, PortDim, import};
 
@@ -14,19 +19,32 @@ pub struct Options {
     pub free_dimensions: Vec<(String, usize)>,
 }
 
+/// Imports the model again, from wherever its file is kept.
+pub type Reload = Rc<dyn Fn() -> LocalFuture<'static, Result<Imported>>>;
+
+/// Where to leave a result.
+#[derive(Clone)]
+pub enum Destination {
+    Host,
+    /// In a new tensor of this backend's.
+    Device(Rc<dyn Backend>),
+    /// In the caller's tensor, which this backend holds.
+    Into(Rc<dyn Backend>, Rc<dyn DeviceTensor>),
+}
+
 pub struct Session {
-    program: Program,
-    workspace: Workspace,
-    origins: Vec<Origin>,
-    /// For each origin, whether it has work to do in a run.
-    working: Vec<bool>,
+    runner: Runner,
+    origins: Rc<[Origin]>,
     inputs: Vec<Port>,
     /// The type that the graph takes each input in.
     input_types: Vec<DType>,
     outputs: Vec<Port>,
+    /// For a session with devices.
+    source: Option<(Reload, Level)>,
 }
 
 impl Session {
+    /// A session on the CPU alone.
     pub fn new(model: Model, files: Files, options: &Options) -> Result<Session> {
         let imported = import(&model, &files, &options.free_dimensions)?;
         drop((model, files));
@@ -34,13 +52,32 @@ impl Session {
     }
 
     pub fn from_imported(imported: Imported, level: Level) -> Result<Session> {
+        let (mut session, graph) = Session::unplaced(imported, level)?;
+        session.runner = Runner::on_cpu(graph, Context { origins: &session.origins, monitor: &() })?;
+        Ok(session)
+    }
+
+    /// A session that offers each node to `backends` in order, and runs the rest on the CPU.
+    pub async fn on_devices(
+        imported: Imported,
+        reload: Reload,
+        level: Level,
+        backends: &[Rc<dyn Backend>],
+    ) -> Result<Session> {
+        let (mut session, graph) = Session::unplaced(imported, level)?;
+        session.source = Some((reload.clone(), level));
+        let redraw = Box::new(move || Box::pin(redraw(reload.clone(), level)) as _);
+        let context = Context { origins: &session.origins, monitor: &() };
+        session.runner = Runner::on_devices(graph, redraw, backends, context).await?;
+        Ok(session)
+    }
+
+    fn unplaced(imported: Imported, level: Level) -> Result<(Session, Graph)> {
         let Imported { graph, origins, inputs, outputs } = imported;
         let graph = optimize(graph, level, &origins)?;
-        let mut working = vec![false; origins.len()];
-        mark_working(&graph, &mut working);
         let input_types = graph.inputs.iter().map(|&input| graph.fact(input).dtype).collect();
-        let program = Program::new(graph, &mut Weights::default(), Context { origins: &origins, monitor: &() })?;
-        Ok(Session { program, workspace: Workspace::default(), origins, working, inputs, input_types, outputs })
+        let (runner, origins) = (Runner::default(), origins.into());
+        Ok((Session { runner, origins, inputs, input_types, outputs, source: None }, graph))
     }
 
     pub fn inputs(&self) -> &[Port] {
@@ -53,39 +90,136 @@ impl Session {
 
     /// The nodes of the model that do work in a run. A fused group shows as its main node.
     pub fn placement(&self) -> Vec<&Origin> {
-        self.origins.iter().zip(&self.working).filter(|(_, working)| **working).map(|(origin, _)| origin).collect()
+        self.placements().into_iter().map(|placement| placement.origin).collect()
+    }
+
+    /// The same nodes, with where each runs now.
+    pub fn placements(&self) -> Vec<Placement<'_>> {
+        self.runner.placer.report(&self.origins)
+    }
+
+    /// Changes whenever the placements may have.
+    pub fn revision(&self) -> usize {
+        self.runner.revision
+    }
+
+    /// Recovers from a lost device, as the next run would.
+    pub async fn revive(&mut self) -> Result<()> {
+        self.runner.revive(Context { origins: &self.origins, monitor: &() }).await
     }
 
     /// Takes one feed for each input, in order, and gives the outputs that `fetches` index.
-    pub async fn run(
+    pub async fn run(&mut self, feeds: Vec<Tensor>, fetches: &[usize], monitor: &dyn Monitor) -> Result<Vec<Tensor>> {
+        let feeds = self.accept(feeds.into_iter().map(Datum::Host).collect())?;
+        let mut wants = vec![Want::Nothing; self.outputs.len()];
+        fetches.iter().for_each(|&fetch| wants[fetch] = Want::Host);
+        let outputs = self.runner.run(feeds, &wants, Context { origins: &self.origins, monitor }).await?;
+        on_host(fetches.iter().map(|&fetch| outputs[fetch].clone()).collect()).await
+    }
+
+    /// The same with feeds and results that may lie on devices. No two results share a device tensor, and none shares
+    /// one with a feed unless it is the destination.
+    pub async fn run_anywhere(
         &mut self,
-        mut feeds: Vec<Tensor>,
-        fetches: &[usize],
+        feeds: Vec<Datum>,
+        fetches: &[(usize, Destination)],
         monitor: &dyn Monitor,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Result<Vec<Datum>> {
+        let feeds = self.accept(feeds)?;
+        let mut wants = vec![Want::Nothing; self.outputs.len()];
+        for (fetch, destination) in fetches {
+            wants[*fetch] = match destination {
+                Destination::Host => Want::Host,
+                Destination::Device(_) => Want::Device,
+                Destination::Into(_, target) => Want::Into(target.clone()),
+            };
+        }
+        let targets = wants.iter().filter_map(|want| if let Want::Into(target) = want { Some(target) } else { None });
+        let fed = feeds.iter().filter_map(|feed| if let Datum::Device(tensor) = feed { Some(tensor) } else { None });
+        let mut taken: HashSet<*const ()> = fed.chain(targets).map(address).collect();
+        let context = Context { origins: &self.origins, monitor };
+        let outputs = self.runner.run(feeds.clone(), &wants, context).await?;
+        let mut results = Vec::with_capacity(fetches.len());
+        for (fetch, destination) in fetches {
+            let result = deliver(outputs[*fetch].clone(), destination, &mut taken).await;
+            results
+                .push(result.map_err(|error| error.within(&format_args!("output \"{}\"", self.outputs[*fetch].name)))?);
+        }
+        Ok(results)
+    }
+
+    /// Runs the model on the devices and on the CPU, and gives the first node whose results differ.
+    pub async fn first_difference(
+        &self,
+        feeds: Vec<Datum>,
+        tolerance: Tolerance,
+        monitor: &dyn Monitor,
+    ) -> Result<Option<Difference>> {
+        let feeds = on_host(self.accept(feeds)?).await?;
+        let Some((reload, level)) = self.source.clone() else { return Ok(None) };
+        let devices = self.runner.placer.devices.iter().filter(|device| device.retired.is_none());
+        let backends: Vec<_> = devices.map(|device| device.backend.clone()).collect();
+        let context = Context { origins: &self.origins, monitor };
+        first_difference(redraw(reload, level).await?, feeds, &backends, tolerance, context).await
+    }
+
+    fn accept(&self, mut feeds: Vec<Datum>) -> Result<Vec<Datum>> {
         ensure!(feeds.len() == self.inputs.len(), "the model takes {} inputs, not {}", self.inputs.len(), feeds.len());
         for ((feed, port), &dtype) in feeds.iter_mut().zip(&self.inputs).zip(&self.input_types) {
             accept(feed, port, dtype)?;
         }
-        let mut wanted = vec![false; self.outputs.len()];
-        fetches.iter().for_each(|&fetch| wanted[fetch] = true);
-        let context = Context { origins: &self.origins, monitor };
-        let outputs = self.program.run(feeds, &wanted, &mut self.workspace, context).await?;
-        Ok(fetches.iter().map(|&fetch| outputs[fetch].clone()).collect())
+        Ok(feeds)
     }
 }
 
+async fn redraw(reload: Reload, level: Level) -> Result<Graph> {
+    let imported = reload().await?;
+    optimize(imported.graph, level, &imported.origins)
+}
+
+fn address(tensor: &Rc<dyn DeviceTensor>) -> *const () {
+    Rc::as_ptr(tensor).cast()
+}
+
+/// `taken` holds the device tensors that have an owner already.
+async fn deliver(mut result: Datum, destination: &Destination, taken: &mut HashSet<*const ()>) -> Result<Datum> {
+    let (backend, target) = match destination {
+        Destination::Host => return Ok(Datum::Host(result.into_host().await?)),
+        Destination::Device(backend) => (backend, None),
+        Destination::Into(backend, target) => (backend, Some(target)),
+    };
+    if let Some(target) = target {
+        let (dtype, shape) = (result.dtype(), result.shape());
+        ensure!(
+            target.dtype() == dtype && target.shape() == shape,
+            "the preallocated tensor is {} {:?}, but the result is {dtype} {shape:?}",
+            target.dtype(),
+            target.shape()
+        );
+    }
+    if let Datum::Device(tensor) = &result {
+        if !backend.holds(&**tensor) {
+            result = Datum::Host(result.into_host().await?);
+        } else if target.map_or_else(|| taken.insert(address(tensor)), |target| address(target) == address(tensor)) {
+            return Ok(result);
+        }
+    }
+    Ok(Datum::Device(backend.store(&result, target.cloned()).await?))
+}
+
 /// Checks a feed against its input's declaration.
-fn accept(feed: &mut Tensor, port: &Port, dtype: DType) -> Result<()> {
+fn accept(feed: &mut Datum, port: &Port, dtype: DType) -> Result<()> {
     let name = &port.name;
     ensure!(feed.dtype() == dtype, "input \"{name}\" has type {}, but the model expects {dtype}", feed.dtype());
     let Some(declared) = port.shape.as_ref().filter(|_| !dtype.is_container()) else { return Ok(()) };
     // Clients feed a list of one to a scalar, and the incumbent takes it.
     if declared.is_empty() && feed.shape() == [1] {
-        *feed = feed.reshaped(&[])?;
+        if let Datum::Host(tensor) = feed {
+            *tensor = tensor.reshaped(&[])?;
+        }
     }
     let allows = |(dim, &size): (&PortDim, &usize)| !matches!(dim, PortDim::Fixed(fixed) if *fixed != size);
-    let fits = declared.len() == feed.rank() && declared.iter().zip(feed.shape()).all(allows);
+    let fits = declared.len() == feed.shape().len() && declared.iter().zip(feed.shape()).all(allows);
     let describe = |dim: &PortDim| match dim {
         PortDim::Fixed(size) => size.to_string(),
         PortDim::Named(name) => name.clone(),
@@ -98,25 +232,4 @@ fn accept(feed: &mut Tensor, port: &Port, dtype: DType) -> Result<()> {
         declared.iter().map(describe).collect::<Vec<_>>().join(", ")
     );
     Ok(())
-}
-
-/// Marks the origin of every node that is more than shape arithmetic.
-fn mark_working(graph: &Graph, working: &mut [bool]) {
-    let mut from_shapes: Vec<bool> = graph.facts.iter().map(|fact| fact.constant.is_some()).collect();
-    for node in &graph.nodes {
-        let is_list = |value: &weft_graph::Value| graph.fact(*value).dims().is_some();
-        let is_arithmetic = node.prim == Prim::Shape
-            || node.prim.is_foldable()
-                && node.inputs.iter().all(|input| from_shapes[input.0])
-                && node.outputs.iter().all(is_list);
-        node.outputs.iter().for_each(|output| from_shapes[output.0] = is_arithmetic);
-        if let Some(flag) = working.get_mut(node.origin) {
-            *flag |= !is_arithmetic;
-        }
-        match &node.prim {
-            Prim::If { then, otherwise } => [then, otherwise].into_iter().for_each(|body| mark_working(body, working)),
-            Prim::Loop { body, .. } => mark_working(body, working),
-            _ => {}
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! What every backend shares: tensors, the primitives, shape inference, rewrites and the reference evaluation.
 
+mod backend;
 mod buffer;
 mod builder;
 mod dim;
@@ -22,6 +23,7 @@ mod specialize;
 mod tensor;
 mod window;
 
+pub use backend::{Attempt, Backend, Datum, DeviceSegment, DeviceTensor, Fault, Operand, Want};
 pub use buffer::{Buffer, MAX_RANK, MAX_TENSOR_BYTES, checked_count, try_collect, try_filled, try_with_capacity};
 pub use builder::{Builder, Expansion};
 pub use dim::Dim;

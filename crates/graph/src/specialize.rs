@@ -3,7 +3,7 @@
 //! A segment is a graph in which every shape follows from the inputs' shapes and from the elements of a few small
 //! inputs, its guards. A plan is good for as long as those stay the same.
 
-use crate::{Context, Fact, Graph, Node, Prim, Result, Tensor, infer, reference};
+use crate::{Context, Fact, Graph, Node, Operand, Prim, Result, Tensor, infer, reference};
 use std::borrow::Cow;
 
 /// Results up to this size that do not depend on the data are computed once, with the plan.
@@ -27,9 +27,10 @@ struct Signature {
 }
 
 impl Signature {
-    fn matches(&self, inputs: &[Tensor], wanted: &[bool]) -> bool {
-        let same = |((input, shape), guard): ((&Tensor, &Vec<usize>), &Option<Tensor>)| {
-            input.shape() == shape && guard.as_ref().is_none_or(|guard| guard.bytes() == input.bytes())
+    fn matches<Input: Operand>(&self, inputs: &[Input], wanted: &[bool]) -> bool {
+        let same = |((input, shape), guard): ((&Input, &Vec<usize>), &Option<Tensor>)| {
+            input.shape() == shape
+                && guard.as_ref().is_none_or(|guard| Some(guard.bytes()) == input.host().map(Tensor::bytes))
         };
         self.wanted == wanted && inputs.iter().zip(&self.shapes).zip(&self.guards).all(same)
     }
@@ -52,7 +53,7 @@ impl<Plan> Plans<Plan> {
     pub fn get(
         &mut self,
         graph: &Graph,
-        inputs: &[Tensor],
+        inputs: &[impl Operand],
         wanted: &[bool],
         context: Context,
         make: impl FnOnce(Specialized) -> Result<Plan>,
@@ -63,7 +64,9 @@ impl<Plan> Plans<Plan> {
             let guards = inputs.iter().zip(&graph.inputs);
             let signature = Signature {
                 shapes: inputs.iter().map(|input| input.shape().to_vec()).collect(),
-                guards: guards.map(|(input, value)| self.decides_shapes[value.0].then(|| input.clone())).collect(),
+                guards: guards
+                    .map(|(input, value)| input.host().filter(|_| self.decides_shapes[value.0]).cloned())
+                    .collect(),
                 wanted: wanted.to_vec(),
             };
             let plan = make(specialize(graph, &self.decides_shapes, &signature, context)?)?;
