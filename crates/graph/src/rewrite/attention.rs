@@ -8,6 +8,9 @@ use crate::{Binary, DType, Dim, Prim, Term, Unary, Value};
 const MAX_STEPS: usize = 6;
 /// Adding any real score to a number this low leaves it as it is, so filling with it and adding it are the same.
 const ABSORBING: f64 = -1e30;
+/// Some models give their probabilities as outputs too. From this many scores a head, which no cache holds, it pays to
+/// fuse all the same: the written-out form is then computed as well, but only by a run that asks for those outputs.
+const HUGE_SCORES: i64 = 1 << 18;
 
 enum Mask {
     Added(Value),
@@ -25,7 +28,12 @@ struct Scores {
 
 pub fn fuse(p: &mut Pass, y: Value) -> Option<Value> {
     let &[weights, v] = p.as_prim(y, &Prim::MatMul)? else { return None };
-    let (probabilities, zero_masked_rows) = without_nan_guard(p, p.sole(weights)?);
+    let &[.., queries, keys] = p.dims(weights)? else { return None };
+    let is_huge = queries.times(keys).value().is_some_and(|count| count >= HUGE_SCORES);
+    if (if is_huge { p.working_readers(weights) } else { p.readers(weights) }) > 1 {
+        return None;
+    }
+    let (probabilities, zero_masked_rows) = without_nan_guard(p, weights);
     let scores = softmax_input(p, probabilities)?;
     let Scores { product, mut scale, masks, regrouped } = as_scores(p, scores, MAX_STEPS)?;
     let &[q, keys] = p.as_prim(product, &Prim::MatMul)? else { return None };

@@ -33,6 +33,8 @@ impl<'a> Context<'a> {
 struct Use {
     /// Live nodes of the new graph, and nodes and outputs of the old graph that the walk has yet to reach.
     readers: usize,
+    /// How many of those only pass it on, perhaps reshaped, as an output.
+    exits: usize,
     retired: bool,
 }
 
@@ -52,7 +54,19 @@ pub struct Pass<'a, 'm> {
 struct Source {
     facts: Vec<Fact>,
     counts: Vec<usize>,
+    exits: Vec<usize>,
     moved: Vec<Option<Value>>,
+}
+
+impl Source {
+    fn of(graph: &mut Graph) -> Source {
+        let (counts, mut exits) = (graph.use_counts(), vec![0; graph.facts.len()]);
+        graph.outputs.iter().for_each(|output| exits[output.0] += 1);
+        for node in graph.nodes.iter().rev().filter(|node| node.prim.is_reshape()) {
+            exits[node.inputs[0].0] += usize::from(exits[node.outputs[0].0] == counts[node.outputs[0].0]);
+        }
+        Source { moved: vec![None; counts.len()], facts: std::mem::take(&mut graph.facts), counts, exits }
+    }
 }
 
 /// Rebuilds `graph`, and the bodies inside it, with `rules`.
@@ -72,9 +86,8 @@ impl<'a, 'm> Pass<'a, 'm> {
         Pass::new(self.rules, self.context, true).rebuild(Rc::unwrap_or_clone(body), &captures)
     }
 
-    fn rebuild(mut self, graph: Graph, captures: &[&Fact]) -> Result<Graph> {
-        let mut source =
-            Source { counts: graph.use_counts(), moved: vec![None; graph.facts.len()], facts: graph.facts };
+    fn rebuild(mut self, mut graph: Graph, captures: &[&Fact]) -> Result<Graph> {
+        let mut source = Source::of(&mut graph);
         let first_capture = graph.inputs.len() - captures.len();
         for (index, &old) in graph.inputs.iter().enumerate() {
             let fact = index.checked_sub(first_capture).map_or(&source.facts[old.0], |at| captures[at]).clone();
@@ -93,6 +106,7 @@ impl<'a, 'm> Pass<'a, 'm> {
     fn hand_over(&mut self, source: &mut Source, old: Value, new: Value) {
         source.moved[old.0] = Some(new);
         self.uses[new.0].readers += source.counts[old.0];
+        self.uses[new.0].exits += source.exits[old.0];
     }
 
     /// The new value for an old one. A constant moves across when it is first read.
@@ -169,6 +183,11 @@ impl<'a, 'm> Pass<'a, 'm> {
 
     pub fn readers(&self, value: Value) -> usize {
         self.uses[value.0].readers
+    }
+
+    /// The readers that do more than give the value to a caller, who may well not ask for it.
+    pub fn working_readers(&self, value: Value) -> usize {
+        self.readers(value).saturating_sub(self.uses[value.0].exits)
     }
 
     pub(super) fn is_live(&self, value: Value) -> bool {
