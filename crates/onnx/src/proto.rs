@@ -262,7 +262,9 @@ impl Pieces {
         match (self.field, data_type) {
             // Floats and doubles, real or complex, are stored just as they are in raw data.
             (0, _) | (4, 1 | 14) | (10, 11 | 15) => Ok(Data::Raw(bytes)),
-            (4 | 10, _) | (_, 1 | 11) => Err(Error(format!("tensor '{name}' holds data of another type than its own"))),
+            (4 | 10, _) | (_, 1 | 11) => {
+                Err(Error(format!("tensor \"{name}\" holds data of another type than its own")))
+            }
             _ => Ok(Data::Varints(bytes)),
         }
     }
@@ -311,7 +313,8 @@ fn entry(file: &mut File, mut message: Span) -> Result<(String, String)> {
 fn external(name: &str, entries: Vec<(String, String)>) -> Result<Data> {
     let (mut location, mut offset, mut length) = (String::new(), 0, None);
     for (key, value) in entries {
-        let number = || value.parse().map_err(|_| Error(format!("tensor '{name}' has the external {key} '{value}'")));
+        let number =
+            || value.parse().map_err(|_| Error(format!("tensor \"{name}\" has the external {key} \"{value}\"")));
         match key.as_str() {
             "location" => location = value,
             "offset" => offset = number()?,
@@ -320,7 +323,7 @@ fn external(name: &str, entries: Vec<(String, String)>) -> Result<Data> {
         }
     }
     if location.is_empty() {
-        return Err(Error(format!("tensor '{name}' has external data but names no file")));
+        return Err(Error(format!("tensor \"{name}\" has external data but names no file")));
     }
     Ok(Data::External { location, offset, length })
 }
