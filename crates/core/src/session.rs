@@ -1,0 +1,186 @@
+//! A loaded model.
+//!
+//! JavaScript drives each run by calls, not through an executor: a short run then needs no promise, and a trap
+//! reaches a caller who can report it, where inside an executor's task it would leave a promise hanging for ever.
+
+use crate::fields::Field;
+use crate::monitor::Watch;
+use crate::tensor::Record;
+use crate::{Exported, Model, Tensor, options, to_js};
+use js_sys::Array;
+use serde::Serialize;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use wasm_bindgen::prelude::*;
+use weft_engine::{Port, PortDim, Session, Tensor as EngineTensor};
+use weft_graph::{Error, Result, ensure, error};
+
+/// Owns the engine while it works, and hands it back with the results.
+type Work = Pin<Box<dyn Future<Output = (Box<Session>, Result<Vec<EngineTensor>>)>>>;
+
+struct Run {
+    work: Work,
+    fetches: Rc<[usize]>,
+    targets: Option<Array>,
+}
+
+#[wasm_bindgen]
+pub struct InferenceSession {
+    /// Away while there is a run.
+    engine: Option<Box<Session>>,
+    run: Option<Run>,
+    /// The latest run's.
+    watch: Rc<Watch>,
+}
+
+#[wasm_bindgen]
+impl InferenceSession {
+    pub fn create(model: Model, options: &JsValue) -> Exported<InferenceSession> {
+        let engine = model.load(&options::for_engine(&Field::options(options)?)?)?;
+        Ok(InferenceSession { engine: Some(Box::new(engine)), run: None, watch: Rc::default() })
+    }
+
+    /// The metadata of `inputs` and `outputs`, and the `nodes` that do work at run time.
+    pub fn describe(&self) -> Exported<JsValue> {
+        let engine = self.idle_engine()?;
+        let nodes = engine.placement().into_iter().map(|origin| Node { node: &origin.name, op_type: &origin.op_type });
+        to_js(&Description {
+            inputs: engine.inputs().iter().map(Metadata::of).collect(),
+            outputs: engine.outputs().iter().map(Metadata::of).collect(),
+            nodes: nodes.collect(),
+        })
+    }
+
+    /// Starts a run, and gives its outputs if it ends within `slice` milliseconds. Otherwise it waits for `resume` or
+    /// `cancel`. There is a feed for each input, and a target or null for each fetch, which is an output's index.
+    pub fn run(
+        &mut self,
+        feeds: &Array,
+        fetches: &[usize],
+        targets: Option<Array>,
+        slice: f64,
+        is_profiled: bool,
+    ) -> Exported<Option<Array>> {
+        let feeds = copy_feeds(self.idle_engine()?, feeds, fetches)?;
+        self.watch = Rc::new(Watch::new(slice, is_profiled));
+        let fetches: Rc<[usize]> = fetches.into();
+        let (mut engine, watch, wanted) = (self.engine.take().ok_or_else(busy)?, self.watch.clone(), fetches.clone());
+        let work = Box::pin(async move {
+            let results = engine.run(feeds, &wanted, &*watch).await;
+            (engine, results)
+        });
+        self.run = Some(Run { work, fetches, targets });
+        self.resume()
+    }
+
+    /// Works for another slice.
+    pub fn resume(&mut self) -> Exported<Option<Array>> {
+        let mut run = self.run.take().ok_or_else(|| error!("there is no run to resume"))?;
+        let Poll::Ready((engine, results)) = run.work.as_mut().poll(&mut Context::from_waker(Waker::noop())) else {
+            self.run = Some(run);
+            return Ok(None);
+        };
+        let engine = self.engine.insert(engine);
+        Ok(Some(copy_results(engine.outputs(), &results?, &run)?))
+    }
+
+    /// Ends a waiting run. The session can then run again.
+    pub fn cancel(&mut self) {
+        self.watch.is_cancelled.set(true);
+        while let Ok(None) = self.resume() {}
+    }
+
+    /// The steps of the latest run, if it was profiled.
+    #[wasm_bindgen(js_name = takeSteps)]
+    pub fn take_steps(&self) -> Exported<JsValue> {
+        to_js(&self.watch.steps.take())
+    }
+}
+
+impl InferenceSession {
+    fn idle_engine(&self) -> Result<&Session> {
+        self.engine.as_deref().ok_or_else(busy)
+    }
+}
+
+fn busy() -> Error {
+    error!("the session is in the middle of a run")
+}
+
+fn copy_feeds(engine: &Session, feeds: &Array, fetches: &[usize]) -> Result<Vec<EngineTensor>> {
+    let inputs = engine.inputs();
+    ensure!(feeds.length() as usize == inputs.len(), "the model has {} inputs, not {}", inputs.len(), feeds.length());
+    ensure!(fetches.iter().all(|&index| index < engine.outputs().len()), "a fetch is not an output of the model");
+    let copy = |(port, feed): (&Port, JsValue)| {
+        let copied = Tensor::from_record(feed.unchecked_ref()).and_then(|tensor| tensor.copy_in());
+        copied.map_err(|error| error.within(&format_args!("input \"{}\"", port.name)))
+    };
+    inputs.iter().zip(feeds.iter()).map(copy).collect()
+}
+
+/// Writes no target unless all are right.
+fn copy_results(ports: &[Port], results: &[EngineTensor], run: &Run) -> Result<Array> {
+    let mut destinations = Vec::with_capacity(results.len());
+    for ((result, &output), position) in results.iter().zip(&*run.fetches).zip(0..) {
+        let target = run.targets.as_ref().map(|targets| targets.get(position)).filter(JsValue::is_object);
+        let destination = Tensor::destination(result, target.as_ref().map(JsCast::unchecked_ref::<Record>));
+        destinations
+            .push(destination.map_err(|error| error.within(&format_args!("output \"{}\"", ports[output].name)))?);
+    }
+    let records = Array::new();
+    for (destination, result) in destinations.iter().zip(results) {
+        destination.copy_out(result)?;
+        records.push(&destination.to_record()?.into());
+    }
+    Ok(records)
+}
+
+#[derive(Serialize)]
+struct Description<'a> {
+    inputs: Vec<Metadata<'a>>,
+    outputs: Vec<Metadata<'a>>,
+    nodes: Vec<Node<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node<'a> {
+    node: &'a str,
+    op_type: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata<'a> {
+    name: &'a str,
+    is_tensor: bool,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    type_name: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shape: Option<Vec<Dim<'a>>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Dim<'a> {
+    Length(u32),
+    Name(&'a str),
+}
+
+impl<'a> Metadata<'a> {
+    fn of(port: &'a Port) -> Metadata<'a> {
+        let dtype = port.dtype.filter(|dtype| !dtype.is_container());
+        let dim = |dim: &'a PortDim| match dim {
+            PortDim::Fixed(length) => Dim::Length(*length as u32),
+            PortDim::Named(name) => Dim::Name(name),
+            PortDim::Unknown => Dim::Name(""),
+        };
+        Metadata {
+            name: &port.name,
+            is_tensor: dtype.is_some(),
+            type_name: dtype.map(|dtype| dtype.name()),
+            shape: dtype.map(|_| port.shape.iter().flatten().map(dim).collect()),
+        }
+    }
+}

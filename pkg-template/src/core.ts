@@ -1,0 +1,69 @@
+// One instance of the wasm. A trap leaves an instance in doubt, so no new work is given to it after one.
+import makeGlue from '../generated/core-factory.js';
+import type * as Glue from '../generated/core.js';
+import { messageOf } from './checks.js';
+import type { Tensor } from './types/tensor.js';
+
+export type Exports = typeof Glue;
+
+/** A tensor in plain memory, as it crosses into the core and between threads. */
+export interface HostTensor {
+  type: Tensor.Type;
+  dims: readonly number[];
+  data: Tensor.DataType;
+}
+
+/** Reads and frees one of the core's tensors. */
+export function takeTensor(tensor: Glue.Tensor): HostTensor {
+  const record = { type: tensor.type, dims: tensor.dims, data: tensor.data };
+  tensor.free();
+  return record;
+}
+
+/** The core reports bad input as a plain `Error`. These mean that it was stopped part-way. */
+const isTrap = (error: unknown): boolean =>
+  ['RuntimeError', 'RangeError', 'InternalError'].includes((error as Error | undefined)?.name as string);
+
+export class InternalError extends Error {
+  constructor(cause: unknown) {
+    super(`Weft ran out of memory or hit a bug (${messageOf(cause)}). New sessions will start afresh.`, { cause });
+  }
+}
+
+export class Core {
+  private hasTrapped = false;
+  private successor?: Promise<Core>;
+
+  private constructor(
+    readonly module: WebAssembly.Module,
+    private readonly exports: Exports,
+  ) {}
+
+  static async instantiate(module: WebAssembly.Module): Promise<Core> {
+    const glue = makeGlue();
+    await glue.default({ module_or_path: module });
+    return new Core(module, glue);
+  }
+
+  /** This instance, or a new one if this one has trapped. */
+  async healthy(): Promise<Core> {
+    if (!this.hasTrapped) return this;
+    this.successor ??= Core.instantiate(this.module);
+    const successor = await this.successor.catch((error: unknown) => {
+      this.successor = undefined;
+      throw error;
+    });
+    return successor.healthy();
+  }
+
+  /** Every call into the wasm goes through here. */
+  call<T>(work: (exports: Exports) => T): T {
+    try {
+      return work(this.exports);
+    } catch (error) {
+      if (!isTrap(error)) throw error;
+      this.hasTrapped = true;
+      throw new InternalError(error);
+    }
+  }
+}

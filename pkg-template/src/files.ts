@@ -1,0 +1,117 @@
+// Reading a file from wherever it is: the network, a Blob, memory, or Node's disk.
+import { classOf, isBlob, isBuffer, messageOf, show } from './checks.js';
+import { bytesOf } from './elements.js';
+import type { InferenceSession } from './types/session.js';
+
+export type Address = string | URL;
+export type FileSource = Address | Blob | Response | ArrayBufferView | ArrayBufferLike;
+
+export interface Transfer {
+  signal?: AbortSignal;
+  onProgress?: (progress: InferenceSession.Progress) => void;
+}
+
+/** Asked for at run time, since bundlers for the browser stumble over an import of it. Electron's pages use URLs. */
+function nodeFiles(): typeof import('node:fs/promises') | undefined {
+  const process = globalThis.process as (NodeJS.Process & { type?: string }) | undefined;
+  return process?.type === 'renderer' ? undefined : process?.getBuiltinModule?.('node:fs/promises');
+}
+
+export const isNode = (): boolean => nodeFiles() !== undefined;
+
+export const isAddress = (source: unknown): source is Address =>
+  typeof source === 'string' || classOf(source) === 'URL';
+
+/** A scheme has two letters or more; one letter is a Windows drive. */
+export const isPath = (address: Address): boolean => isNode() && !/^[a-z][a-z\d+.-]+:/i.test(String(address));
+
+export const isInMemory = (source: unknown): source is ArrayBufferView | ArrayBufferLike =>
+  ArrayBuffer.isView(source) || isBuffer(source);
+
+export const viewOf = (source: ArrayBufferView | ArrayBufferLike): Uint8Array =>
+  ArrayBuffer.isView(source) ? bytesOf(source) : new Uint8Array(source);
+
+const isOnDisk = (address: Address): boolean => isPath(address) || (isNode() && String(address).startsWith('file:'));
+
+/** Names the file in a failure, unless the caller cancelled. */
+async function naming<T>(address: Address, signal: AbortSignal | undefined, reading: Promise<T>): Promise<T> {
+  try {
+    return await reading;
+  } catch (cause) {
+    signal?.throwIfAborted();
+    throw new Error(`Could not load ${show(String(address))}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function checkStatus(address: Address, response: Response): Response {
+  if (response.ok) return response;
+  throw new Error(`Could not load ${show(String(address))}: status ${response.status} ${response.statusText}`.trim());
+}
+
+export const fetchFile = async (address: Address, signal?: AbortSignal): Promise<Response> =>
+  checkStatus(address, await naming(address, signal, fetch(address, { signal })));
+
+/** A compressed response declares the length on the wire, which says nothing about the bytes that arrive. */
+const declaredLength = ({ headers }: Response): number | undefined =>
+  headers.has('content-encoding') ? undefined : Number(headers.get('content-length')) || undefined;
+
+async function readStream(body: ReadableStream<Uint8Array>, total: number | undefined, transfer: Transfer) {
+  const reader = body.getReader();
+  const cancel = () => void reader.cancel().catch(() => undefined);
+  transfer.signal?.addEventListener('abort', cancel);
+  try {
+    const chunks: Uint8Array[] = [];
+    let loaded = 0;
+    for (let next = await reader.read(); !next.done; next = await reader.read()) {
+      chunks.push(next.value);
+      loaded += next.value.length;
+      // Another origin's encoding is hidden, so a length can turn out to be wrong.
+      if (loaded !== total) transfer.onProgress?.({ loaded, total: total && loaded < total ? total : undefined });
+    }
+    transfer.signal?.throwIfAborted();
+    const bytes = new Uint8Array(loaded);
+    chunks.reduce((offset, chunk) => (bytes.set(chunk, offset), offset + chunk.length), 0);
+    return bytes;
+  } finally {
+    transfer.signal?.removeEventListener('abort', cancel);
+    cancel();
+  }
+}
+
+async function readResponse(response: Response, transfer: Transfer): Promise<Uint8Array> {
+  if (!response.body || !transfer.onProgress) return new Uint8Array(await response.arrayBuffer());
+  return readStream(response.body, declaredLength(response), transfer);
+}
+
+async function read(source: Address | Blob | Response, transfer: Transfer): Promise<Uint8Array> {
+  const { signal } = transfer;
+  if (isBlob(source))
+    return readResponse(new Response(source, { headers: { 'content-length': `${source.size}` } }), transfer);
+  if (isAddress(source) && isOnDisk(source)) {
+    const path = isPath(source) ? source : new URL(source);
+    return bytesOf(await naming(source, signal, nodeFiles()!.readFile(path, { signal })));
+  }
+  const address = isAddress(source) ? source : source.url || 'the Response';
+  const response = isAddress(source) ? await fetchFile(source, signal) : checkStatus(address, source);
+  return naming(address, signal, readResponse(response, transfer));
+}
+
+/** The bytes of a file. What is already in memory is viewed, not copied, and counts for no progress. */
+export async function readFile(source: FileSource, transfer: Transfer = {}): Promise<Uint8Array> {
+  if (isInMemory(source)) return viewOf(source);
+  const bytes = await read(source, transfer);
+  transfer.onProgress?.({ loaded: bytes.length, total: bytes.length });
+  return bytes;
+}
+
+export const compileBytes = (bytes: Uint8Array): Promise<WebAssembly.Module> =>
+  WebAssembly.compile(bytes as Uint8Array<ArrayBuffer>);
+
+/** Compiles while downloading, which browsers do only for a server that sends the right type. */
+export async function compileFile(address: Address, signal?: AbortSignal): Promise<WebAssembly.Module> {
+  if (isOnDisk(address)) return compileBytes(await readFile(address, { signal }));
+  const response = await fetchFile(address, signal);
+  const isTyped = response.headers.get('content-type') === 'application/wasm';
+  const compiling = isTyped ? WebAssembly.compileStreaming(response) : readFile(response).then(compileBytes);
+  return naming(address, signal, compiling);
+}

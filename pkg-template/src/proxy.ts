@@ -1,0 +1,115 @@
+// The page's side of `env.wasm.proxy`: one worker, shared by every session that asks for it.
+import { Channel, type PageSide, type WorkerSide } from './channel.js';
+import type { HostTensor } from './core.js';
+import { bytesOf, copyOf } from './elements.js';
+import type { Cancellable, Description, Engine, EngineOptions, FileLoader, Job, Outcome } from './engine.js';
+import { withinInitTimeout } from './start.js';
+import { ignore, untilAborted } from './waiting.js';
+
+/** A worker's script must share the page's origin, so one from a CDN is imported by a stub that does. */
+function spawn(): Worker {
+  if (typeof Worker !== 'function') throw new Error('workers cannot be started here');
+  // The script is self-contained. Outside `new Worker(…)`, every bundler copies it as it is.
+  const script = new URL('./worker.js', import.meta.url);
+  if (script.origin === globalThis.origin) return new Worker(script, { type: 'module', name: 'weft' });
+  const stub = new Blob([`import ${JSON.stringify(script.href)};`], { type: 'text/javascript' });
+  return new Worker(URL.createObjectURL(stub), { type: 'module', name: 'weft' });
+}
+
+let starting: Promise<EngineWorker> | undefined;
+
+export class EngineWorker {
+  readonly channel: Channel<WorkerSide, PageSide>;
+  /** Added to the worker's times to give the page's. */
+  clockOffset = 0;
+  private readonly loaders = new Map<number, FileLoader>();
+  private nextModel = 0;
+
+  private constructor(private readonly worker: Worker) {
+    this.channel = new Channel<WorkerSide, PageSide>(worker, {
+      loadFiles: (model, locations) => this.loaders.get(model)!(locations),
+    });
+    worker.onerror = (event) => {
+      event.preventDefault();
+      this.stop(new Error(`the worker failed: ${event.message ?? 'its script was blocked or not found'}`));
+    };
+  }
+
+  static start(module: WebAssembly.Module): Promise<EngineWorker> {
+    starting ??= withinInitTimeout(async (signal) => {
+      const self = new EngineWorker(spawn());
+      const { timeOrigin } = await untilAborted(self.channel.call('start', module), signal).catch((error: Error) => {
+        self.stop(error);
+        throw error;
+      });
+      self.clockOffset = timeOrigin - performance.timeOrigin;
+      return self;
+    }).catch((error: unknown) => {
+      starting = undefined;
+      throw error;
+    });
+    return starting;
+  }
+
+  /** `load` must give files that can be moved to the worker. */
+  async open(bytes: Uint8Array, options: EngineOptions, load: FileLoader): Promise<Engine> {
+    const model = this.nextModel++;
+    this.loaders.set(model, load);
+    try {
+      return new RemoteEngine(this, model, await this.channel.call('open', model, copyOf(bytes), options));
+    } finally {
+      this.loaders.delete(model);
+    }
+  }
+
+  private stop(failure: Error): void {
+    starting = undefined;
+    this.worker.terminate();
+    this.channel.close(failure);
+  }
+}
+
+function writeInto(target: HostTensor['data'], { data }: HostTensor): HostTensor['data'] {
+  if (Array.isArray(target)) return Object.assign(target, data);
+  bytesOf(target).set(bytesOf(data as ArrayBufferView));
+  return target;
+}
+
+/** Copied, since dims may be wrapped in a framework's Proxy. What is not an array is left for the core to refuse. */
+const plain = (dims: readonly number[]): readonly number[] => (Array.isArray(dims) ? [...dims] : dims);
+
+class RemoteEngine implements Engine {
+  constructor(
+    private readonly worker: EngineWorker,
+    private readonly model: number,
+    readonly description: Description,
+  ) {}
+
+  async run(job: Job, { signal }: Cancellable): Promise<Outcome> {
+    const { channel, clockOffset } = this.worker;
+    const cancel = () => void channel.call('cancel', this.model).catch(ignore);
+    signal.addEventListener('abort', cancel);
+    const { outputs, steps } = await channel
+      .call('run', this.model, {
+        ...job,
+        feeds: job.feeds.map(({ type, dims, data }) => ({ type, dims: plain(dims), data: copyOf(data) })),
+        fetches: job.fetches.slice(),
+        targets: job.targets?.map((target) => target && { type: target.type, dims: plain(target.dims) }),
+      })
+      .finally(() => signal.removeEventListener('abort', cancel));
+    signal.throwIfAborted();
+    job.targets?.forEach((target, index) => {
+      if (target?.data) outputs[index].data = writeInto(target.data, outputs[index]);
+    });
+    for (const step of steps ?? []) {
+      step.start += clockOffset;
+      step.end += clockOffset;
+    }
+    return { outputs, steps };
+  }
+
+  /** A worker that has failed holds nothing to free. */
+  release(): Promise<void> {
+    return this.worker.channel.call('release', this.model).catch(ignore);
+  }
+}

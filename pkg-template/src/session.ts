@@ -1,0 +1,135 @@
+// The public InferenceSession: checks arguments, chooses a provider, and keeps its runs in order.
+import { checkCallback, checkOptions, checkSignal, show } from './checks.js';
+import type { Core } from './core.js';
+import { checkExternalData } from './external-data.js';
+import { engineLog, type Log } from './log.js';
+import { Model, splitArguments } from './model.js';
+import { type Choice, type Handler, openModel, prefetch, providerNames } from './providers.js';
+import { RunQueue } from './queue.js';
+import { type Run, Signature } from './run.js';
+import { applyEnv, startCore } from './start.js';
+import type { InferenceSession } from './types/session.js';
+import type { Tensor } from './types/tensor.js';
+import { ignore, untilAborted } from './waiting.js';
+
+type Options = InferenceSession.SessionOptions;
+
+const since = (start: number): string => `${(performance.now() - start).toFixed(1)} ms`;
+
+function logExtra(log: Log, extra: [string, string][]): void {
+  for (const [key, value] of extra) log.verbose(`extra ${show(key)} = ${show(value)} is not a setting of the engine`);
+}
+
+export class Session implements InferenceSession {
+  readonly inputNames: readonly string[];
+  readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly placement: readonly InferenceSession.NodePlacement[];
+  private readonly handler: Handler;
+  private readonly signature: Signature;
+  private readonly queue: RunQueue;
+  private releasing?: Promise<void>;
+
+  /** @param core Checks the options of runs. A registered backend can do without, should the wasm not start. */
+  private constructor(
+    { name: provider, handler, reason }: Choice,
+    private readonly core: Core | undefined,
+    private readonly log: Log,
+  ) {
+    this.handler = handler;
+    this.inputMetadata = handler.inputs;
+    this.outputMetadata = handler.outputs;
+    this.inputNames = handler.inputs.map(({ name }) => name);
+    this.outputNames = handler.outputs.map(({ name }) => name);
+    this.placement = handler.nodes.map(({ node, opType }) => ({ node, opType, provider, ...(reason && { reason }) }));
+    // Copies, since callers sort the public lists in place.
+    this.signature = new Signature([...this.inputNames], [...this.outputNames]);
+    this.queue = new RunQueue((run) => handler.run(run));
+  }
+
+  static async create(source: unknown, ...rest: unknown[]): Promise<InferenceSession> {
+    const [file, given] = splitArguments(source, rest);
+    const options: Options = { ...checkOptions('options', given as Options | undefined) };
+    checkCallback('onProgress', options.onProgress);
+    checkExternalData(options.externalData);
+    const signal = checkSignal(options.signal);
+
+    const downloads = new AbortController();
+    const opening = Session.open(new Model(file, options, downloads.signal), options);
+    try {
+      return await untilAborted(opening, signal);
+    } catch (error) {
+      downloads.abort(error);
+      opening.then((session) => session.release()).catch(ignore);
+      throw error;
+    }
+  }
+
+  private static async open(model: Model, options: Options): Promise<Session> {
+    const start = performance.now();
+    const names = providerNames(options);
+    const starting = startCore();
+    prefetch(model, names);
+    let startFailure: unknown;
+    const core = await starting.catch((error: unknown) => void (startFailure = error));
+    if (core) applyEnv(core);
+    const extra = core?.call(({ checkSessionOptions }) => checkSessionOptions(options)) ?? [];
+    const log = engineLog.within(options.logId, options);
+    logExtra(log, extra);
+
+    const choice = await openModel(model, names, options, log, startFailure);
+    const session = new Session(choice, core, log);
+    if (options.enableProfiling) session.startProfiling();
+    log.info(`Loaded ${session.placement.length} nodes on ${choice.name} in ${since(start)}`);
+    if (log.isDetailed) {
+      for (const { node, opType, provider } of session.placement)
+        log.verbose(`${opType} ${show(node)} is on ${provider}`);
+    }
+    return session;
+  }
+
+  async run(feeds: unknown, second?: unknown, third?: unknown): Promise<InferenceSession.ReturnType> {
+    this.checkAlive();
+    const run = this.signature.parse(feeds, second, third, this.log);
+    if (run.options) this.applyOptions(run, run.options);
+    const start = run.log.isVerbose ? performance.now() : undefined;
+    const submitted = this.queue.submit(run);
+    const outputs: Tensor[] = Array.isArray(submitted) ? submitted : await submitted;
+    if (start !== undefined) run.log.verbose(`Ran in ${since(start)}`);
+    return Object.fromEntries(outputs.map((output, index) => [this.outputMetadata[run.fetches[index]].name, output]));
+  }
+
+  release(): Promise<void> {
+    return (this.releasing ??= this.queue.idle.then(async () => {
+      await this.handler.release();
+      this.log.verbose('Released');
+    }));
+  }
+
+  startProfiling(): void {
+    this.checkAlive();
+    this.handler.startProfiling();
+  }
+
+  endProfiling(): InferenceSession.TraceEvent[] {
+    this.checkAlive();
+    return this.handler.endProfiling();
+  }
+
+  private applyOptions(run: Run, options: InferenceSession.RunOptions): void {
+    const extra = this.core?.call(({ checkRunOptions }) => checkRunOptions(options)) ?? [];
+    run.log = this.log.within(options.tag, options);
+    logExtra(run.log, extra);
+    if (!options.terminate) return;
+    const reason = new Error('The run was terminated by the option terminate.');
+    this.queue.cancelAll(reason);
+    throw reason;
+  }
+
+  private checkAlive(): void {
+    if (this.releasing) throw new Error('The session is released.');
+  }
+}
+
+Object.defineProperty(Session, 'name', { value: 'InferenceSession' });
