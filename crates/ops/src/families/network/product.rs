@@ -1,0 +1,76 @@
+//! Matrix products.
+
+use super::tools::{Size, cast_like, combine, of_rank, reshape, scaled, swap_last};
+use crate::families::common::{gather, widened};
+use crate::import::Importer;
+use crate::table::{nested, op};
+use crate::{Node, Operator};
+use weft_graph::{Binary, Builder, DType, Prim, Result, Value};
+
+pub const OPERATORS: &[Operator] = &[
+    op("MatMul", 1, |node, b| b.add(Prim::MatMul, &node.inputs::<2>()?)),
+    op("Gemm", 1, gemm),
+    nested("GroupedMatMul", 29, grouped),
+];
+
+/// `alpha * left * right`, left in a wide type: the product may overflow a narrow one before it is scaled down.
+pub fn scaled_product(b: &mut Builder, left: Value, right: Value, alpha: f32) -> Result<Value> {
+    let operands = if alpha == 1.0 { [left, right] } else { [widened(b, left)?, widened(b, right)?] };
+    let product = b.add(Prim::MatMul, &operands)?;
+    times(b, product, alpha)
+}
+
+/// Integers stay exact unless the factor is a fraction.
+fn times(b: &mut Builder, x: Value, factor: f32) -> Result<Value> {
+    let is_exact = b.dtype(x).is_float() || factor.fract() == 0.0;
+    let x = if is_exact { x } else { b.cast(x, DType::F64)? };
+    scaled(b, x, factor)
+}
+
+pub fn gemm(node: &Node, b: &mut Builder) -> Result<Value> {
+    // Before opset 7 this allowed what is now always allowed.
+    node.ignore(&["broadcast"]);
+    let [mut left, right] = node.inputs()?;
+    if node.opset < 29 {
+        left = of_rank(b, left, 2, "A")?;
+    }
+    let mut right = of_rank(b, right, 2, "B")?;
+    for (operand, name) in [(&mut left, "transA"), (&mut right, "transB")] {
+        if node.get(name, false)? {
+            *operand = swap_last(b, *operand)?;
+        }
+    }
+    let mut y = scaled_product(b, left, right, node.get("alpha", 1.0)?)?;
+    let beta = node.get("beta", 1.0)?;
+    if let Some(bias) = node.optional(2).filter(|_| beta != 0.0) {
+        let bias = times(b, bias, beta)?;
+        if b.dtype(bias) == DType::F64 {
+            y = b.cast(y, DType::F64)?;
+        }
+        y = combine(b, Binary::Add, y, bias)?;
+    }
+    cast_like(b, y, left)
+}
+
+/// A token at a time, so that only one token's matrices are ever gathered.
+fn grouped<'m>(node: &Node<'m>, importer: &mut Importer<'m>) -> Result<Vec<Value>> {
+    let is_transposed = node.get("transB", false)?;
+    let (level, b) = (importer.level(), importer.builder());
+    let tokens = of_rank(b, node.input(0)?, 2, "the input")?;
+    let weights = of_rank(b, node.input(1)?, 3, "the weights")?;
+    let groups = of_rank(b, node.input(2)?, 2, "group_indices")?;
+    let count = b.dim(tokens, 0)?;
+    let (turns, always) = (b.reshape_to(count, &[])?, b.scalar(DType::Bool, 1.0)?);
+    let rows = importer.repeat(turns, always, &[], &|importer, inputs| {
+        let [tokens, weights, groups] = [tokens, weights, groups].map(|value| importer.capture(level, value));
+        let b = importer.builder();
+        let (token, chosen) = (gather(b, tokens, inputs[0], 0)?, gather(b, groups, inputs[0], 0)?);
+        let matrices = gather(b, weights, chosen, 0)?;
+        Ok(vec![inputs[1], b.add(Prim::MatMul, &if is_transposed { [matrices, token] } else { [token, matrices] })?])
+    })?;
+    let b = importer.builder();
+    let width = Size::Of(weights, if is_transposed { 1 } else { 2 });
+    let y = reshape(b, rows[0], &[Size::Of(groups, 0), Size::Of(groups, 1), width])?;
+    let bias = node.optional(3).map(|bias| gather(b, bias, groups, 0)).transpose()?;
+    Ok(vec![combine(b, Binary::Add, y, bias)?])
+}
