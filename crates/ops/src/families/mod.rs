@@ -3,6 +3,7 @@
 pub(crate) mod basic;
 mod common;
 mod constant;
+mod contrib;
 mod control;
 mod network;
 mod scan;
@@ -28,13 +29,29 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     basic::text::OPERATORS,
     basic::trees::OPERATORS,
     constant::OPERATORS,
+    contrib::attention::OPERATORS,
+    contrib::blocked::OPERATORS,
+    contrib::fused::OPERATORS,
+    contrib::group_query::OPERATORS,
+    contrib::integer::OPERATORS,
+    contrib::lstm::OPERATORS,
+    contrib::qlinear::OPERATORS,
     control::OPERATORS,
+    network::activation::OPERATORS,
+    network::attention::OPERATORS,
     network::conv::OPERATORS,
+    network::detection::OPERATORS,
+    network::gguf::OPERATORS,
+    network::linear_attention::OPERATORS,
     network::norm::OPERATORS,
+    network::packing::OPERATORS,
     network::pool::OPERATORS,
     network::product::OPERATORS,
     network::quantize::OPERATORS,
+    network::recurrent::OPERATORS,
     network::resize::OPERATORS,
+    network::rotary::OPERATORS,
+    network::sampling::OPERATORS,
     network::softmax::OPERATORS,
     scan::OPERATORS,
     sequence::OPERATORS,

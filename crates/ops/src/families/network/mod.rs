@@ -1,10 +1,20 @@
 //! The standard's neural-network operators.
 
+pub mod activation;
+pub mod attention;
 pub mod conv;
+pub mod detection;
+pub mod gguf;
+pub mod heads;
+pub mod linear_attention;
 pub mod norm;
+pub mod packing;
 pub mod pool;
 pub mod product;
 pub mod quantize;
+pub mod recurrent;
 pub mod resize;
+pub mod rotary;
+pub mod sampling;
 pub mod softmax;
 pub mod tools;

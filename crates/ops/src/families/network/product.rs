@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::tools::{Size, cast_like, combine, of_rank, reshape, scaled, swap_last};
+use super::tools::{Size, cast_like, combine, for_each_position, of_rank, reshape, scaled, swap_last};
 use crate::families::common::{gather, widened};
 use crate::import::Importer;
 use crate::table::{nested, op};
@@ -59,14 +59,12 @@ fn grouped<'m>(node: &Node<'m>, importer: &mut Importer<'m>) -> Result<Vec<Value
     let tokens = of_rank(b, node.input(0)?, 2, "the input")?;
     let weights = of_rank(b, node.input(1)?, 3, "the weights")?;
     let groups = of_rank(b, node.input(2)?, 2, "group_indices")?;
-    let count = b.dim(tokens, 0)?;
-    let (turns, always) = (b.reshape_to(count, &[])?, b.scalar(DType::Bool, 1.0)?);
-    let rows = importer.repeat(turns, always, &[], &|importer, inputs| {
+    let rows = for_each_position(importer, (tokens, 0), &[], &|importer, turn, _| {
         let [tokens, weights, groups] = [tokens, weights, groups].map(|value| importer.capture(level, value));
         let b = importer.builder();
-        let (token, chosen) = (gather(b, tokens, inputs[0], 0)?, gather(b, groups, inputs[0], 0)?);
+        let (token, chosen) = (gather(b, tokens, turn, 0)?, gather(b, groups, turn, 0)?);
         let matrices = gather(b, weights, chosen, 0)?;
-        Ok(vec![inputs[1], b.add(Prim::MatMul, &if is_transposed { [matrices, token] } else { [token, matrices] })?])
+        b.add_many(Prim::MatMul, &if is_transposed { [matrices, token] } else { [token, matrices] })
     })?;
     let b = importer.builder();
     let width = Size::Of(weights, if is_transposed { 1 } else { 2 });

@@ -33,6 +33,19 @@ pub fn spread_blocks(b: &mut Builder, table: Value, x: Value, axis: i64, block: 
     gather(b, table, blocks, axis)
 }
 
+/// A table of one entry, where that was not known at load, may have more axes than `x`. It must not add them to `x`.
+fn within_rank(b: &mut Builder, table: Value, x: Value) -> Result<Value> {
+    if b.fact(table).rank().zip(b.fact(x).rank()).is_some_and(|(table, x)| table <= x) {
+        return Ok(table);
+    }
+    let (shape, sizes_of_x) = (b.shape(table)?, b.shape(x)?);
+    let (own, allowed) = (b.dim(shape, 0)?, b.dim(sizes_of_x, 0)?);
+    let excess = b.binary(Binary::Sub, own, allowed)?;
+    let inputs = [shape, b.binary_scalar(Binary::Max, excess, 0.0)?, own];
+    let kept = b.add(Prim::Slice, &inputs)?;
+    b.reshape(table, kept)
+}
+
 /// The node's scale and zero point, shaped to broadcast over its first input.
 fn tables(node: &Node, b: &mut Builder) -> Result<(Value, Option<Value>)> {
     let (x, axis, block) = (node.input(0)?, node.get("axis", 1)?, node.get("block_size", 0)?);
@@ -44,7 +57,11 @@ fn tables(node: &Node, b: &mut Builder) -> Result<(Value, Option<Value>)> {
         if let (Some(rank), Some(_)) = (b.fact(x).rank(), b.fact(table).count().value()) {
             geometry::axis(axis, rank)?;
         }
-        if block > 0 { spread_blocks(b, table, x, axis, block) } else { on_axis(b, table, x, axis) }
+        if block > 0 {
+            return spread_blocks(b, table, x, axis, block);
+        }
+        let table = on_axis(b, table, x, axis)?;
+        within_rank(b, table, x)
     };
     Ok((shaped(node.input(1)?)?, node.optional(2).map(shaped).transpose()?))
 }

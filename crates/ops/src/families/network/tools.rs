@@ -1,8 +1,9 @@
 //! Small expansions that many network operators share. They work on unknown sizes, and on unknown ranks where they can.
 
 use crate::Node;
-use crate::families::common::{positions, with_ranks};
-use weft_graph::{Binary, Builder, DType, Prim, Result, Value, ensure};
+use crate::families::common::{positions, whole_number, with_ranks};
+use crate::import::Importer;
+use weft_graph::{Binary, Builder, DType, PadMode, Prim, Result, Value, ensure};
 
 pub fn cast_like(b: &mut Builder, x: Value, like: Value) -> Result<Value> {
     b.cast(x, b.dtype(like))
@@ -159,4 +160,31 @@ pub fn only(node: &Node, supported: &[(&str, i64)]) -> Result<()> {
         ensure!(given == value, "attribute \"{name}\" is {given}, and only {value} is supported");
     }
     Ok(())
+}
+
+/// Fills the end of one axis with `value`, until it has at least `size` elements.
+pub fn pad_to(b: &mut Builder, x: Value, axis: i64, size: Size, value: f64) -> Result<Value> {
+    let (wanted, held) = (sizes(b, &[size])?, b.dim(x, axis)?);
+    let lacking = b.binary(Binary::Sub, wanted, held)?;
+    let added = b.binary_scalar(Binary::Max, lacking, 0.0)?;
+    let inputs = [x, sizes(b, &[Size::Is(0), Size::List(added)])?, b.scalar_like(x, value)?, b.ints(&[axis])?];
+    b.add(Prim::Pad(PadMode::Constant), &inputs)
+}
+
+/// Takes a position and the carried values, and gives those values and what is to be stacked.
+type Turn<'a, 'm> = &'a dyn Fn(&mut Importer<'m>, Value, &[Value]) -> Result<Vec<Value>>;
+
+/// Runs `body` once for each position along one axis of `x`.
+pub fn for_each_position<'m>(
+    importer: &mut Importer<'m>,
+    (x, axis): (Value, i64),
+    carried: &[Value],
+    body: Turn<'_, 'm>,
+) -> Result<Vec<Value>> {
+    let b = importer.builder();
+    let count = b.dim(x, axis)?;
+    let (turns, always) = (whole_number(b, count)?, b.scalar(DType::Bool, 1.0)?);
+    importer.repeat(turns, always, carried, &|importer, inputs| {
+        Ok([vec![inputs[1]], body(importer, inputs[0], &inputs[2..])?].concat())
+    })
 }

@@ -1,0 +1,120 @@
+//! Float operators that ONNX Runtime's optimiser makes out of standard ones.
+
+use super::{multi, op};
+use crate::families::common::{gather, positions, widened};
+use crate::families::network::activation::{named, swish};
+use crate::families::network::conv::{causal, conv};
+use crate::families::network::norm::Norm;
+use crate::families::network::product::{gemm, scaled_product};
+use crate::families::network::tools::{
+    Size, cast_like, clamp, combine, of_rank, only, permute, scaled, swap_last, zeros,
+};
+use crate::{Node, Operator};
+use weft_graph::{Binary, Builder, DType, Reduction, Result, Unary, Value};
+
+pub const OPERATORS: &[Operator] = &[
+    op("Gelu", |node, b| b.unary(Unary::Gelu, node.input(0)?)),
+    op("BiasGelu", |node, b| biased(b, Unary::Gelu, node.input(0)?, Some(node.input(1)?))),
+    op("FastGelu", |node, b| biased(b, Unary::GeluTanh, node.input(0)?, node.optional(1))),
+    op("QuickGelu", |node, b| swish(b, node.input(0)?, node.get("alpha", 1.702)?)),
+    op("FusedConv", fused_conv),
+    op("FusedGemm", fused_gemm),
+    op("FusedMatMul", fused_matmul),
+    op("TransposeMatMul", fused_matmul),
+    multi("SkipLayerNormalization", |node, b| skip_norm(node, b, true)),
+    multi("SkipSimplifiedLayerNormalization", |node, b| skip_norm(node, b, false)),
+    multi("EmbedLayerNormalization", embed_norm),
+    multi("CausalConvWithState", |node, b| {
+        only(node, &[("ndim", 1), ("channels_last", 0)])?;
+        causal(node, b)
+    }),
+];
+
+const EPSILON: f32 = 1e-12;
+
+fn biased(b: &mut Builder, activation: Unary, x: Value, bias: Option<Value>) -> Result<Value> {
+    let sum = combine(b, Binary::Add, x, bias)?;
+    b.unary(activation, sum)
+}
+
+/// Applies the node's `activation` with these parameters.
+fn activate(node: &Node, b: &mut Builder, x: Value, parameters: &[f32]) -> Result<Value> {
+    match (node.get("activation", "")?, parameters) {
+        ("", _) => Ok(x),
+        ("Clip", &[low, high]) => clamp(b, x, [low.into(), high.into()]),
+        (name, _) => b.unary(named(name, &mut &parameters[..], &mut parameters.get(1..).unwrap_or_default())?, x),
+    }
+}
+
+fn fused_conv(node: &Node, b: &mut Builder) -> Result<Value> {
+    let y = conv(node, b)?;
+    let y = combine(b, Binary::Add, y, node.optional(3))?;
+    activate(node, b, y, node.get("activation_params", &[][..])?)
+}
+
+fn fused_gemm(node: &Node, b: &mut Builder) -> Result<Value> {
+    let y = gemm(node, b)?;
+    let (alpha, beta) = (node.maybe("activation_alpha")?, node.maybe("activation_beta")?);
+    match node.get("activation", "")? {
+        "Selu" => {
+            let y = b.unary(Unary::Elu(alpha.unwrap_or(1.673_263_2)), y)?;
+            scaled(b, y, node.get("activation_gamma", 1.050_701)?)
+        }
+        name => b.unary(named(name, &mut alpha.as_slice(), &mut beta.as_slice())?, y),
+    }
+}
+
+fn fused_matmul(node: &Node, b: &mut Builder) -> Result<Value> {
+    let mut operands: [Value; 2] = node.inputs()?;
+    for (operand, [batch, matrix]) in operands.iter_mut().zip([["transBatchA", "transA"], ["transBatchB", "transB"]]) {
+        if node.get(batch, false)? {
+            // The rows are on the first axis, before the batch.
+            *operand = permute(b, *operand, |axes| {
+                if let [leading @ .., _] = axes {
+                    leading.rotate_left(leading.len().min(1));
+                }
+            })?;
+        }
+        if node.get(matrix, false)? {
+            *operand = swap_last(b, *operand)?;
+        }
+    }
+    let y = scaled_product(b, operands[0], operands[1], node.get("alpha", 1.0)?)?;
+    cast_like(b, y, operands[0])
+}
+
+fn skip_norm(node: &Node, b: &mut Builder, center: bool) -> Result<Vec<Value>> {
+    let [x, skip, scale] = node.inputs()?;
+    let (shift, bias) = if center { (node.optional(3), node.optional(4)) } else { (None, node.optional(3)) };
+    let wide = widened(b, x)?;
+    let sum = combine(b, Binary::Add, wide, skip)?;
+    let sum = combine(b, Binary::Add, sum, bias)?;
+    let norm = Norm { axis: -1, epsilon: node.get("epsilon", EPSILON)?, center };
+    let y = norm.apply(b, sum, scale, shift)?;
+    let [mean, inverse] = if node.wants(1) || node.wants(2) { norm.statistics(b, sum, DType::F32)? } else { [y; 2] };
+    Ok(vec![cast_like(b, y, x)?, mean, inverse, cast_like(b, sum, x)?])
+}
+
+fn embed_norm(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
+    // It only says whether the second output is used.
+    node.ignore(&["mask_index_type"]);
+    let ids = of_rank(b, node.input(0)?, 2, "input_ids")?;
+    let places = node.optional(8).map_or_else(|| positions(b, ids, 1), Ok)?;
+    let (words, placed) = (gather(b, node.input(2)?, ids, 0)?, gather(b, node.input(3)?, places, 0)?);
+    let mut sum = b.binary(Binary::Add, words, placed)?;
+    if let Some(segment_ids) = node.optional(1) {
+        let segments = gather(b, node.input(4)?, segment_ids, 0)?;
+        sum = b.binary(Binary::Add, sum, segments)?;
+    }
+    let norm = Norm { axis: -1, epsilon: node.get("epsilon", EPSILON)?, center: true };
+    let y = norm.apply(b, sum, node.input(5)?, Some(node.input(6)?))?;
+    let lengths = match node.optional(7) {
+        Some(mask) => {
+            let is_token = b.binary_scalar(Binary::Equal, mask, 1.0)?;
+            let ones = b.cast(is_token, DType::I32)?;
+            b.reduce(Reduction::Sum, ones, &[1], false)?
+        }
+        None => zeros(b, DType::I32, &[Size::Of(ids, 0)])?,
+    };
+    Ok(vec![y, lengths, sum])
+}

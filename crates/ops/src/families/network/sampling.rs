@@ -1,0 +1,248 @@
+//! Operators that read or write an image at computed places.
+
+use super::conv::{conv_settings, window};
+use super::tools::{Size, cast_like, combine, of_rank, on_axis, pick, reshape, trailing};
+use crate::families::common::{along, count_to, host, widened};
+use crate::table::{MICROSOFT, op};
+use crate::{Node, Operator};
+use weft_graph::{
+    Binary, Builder, Fact, Interpolation, Prim, Result, Rounding, Sweep, Tensor, Unary, Value, Window, bail,
+    checked_count, ensure, error, try_filled,
+};
+
+pub const OPERATORS: &[Operator] = &[
+    op("GridSample", 16, grid_sample),
+    op("GridSample", 1, grid_sample).of(MICROSOFT),
+    op("AffineGrid", 20, affine_grid),
+    op("DeformConv", 19, deform_conv),
+    op("Col2Im", 18, columns_to_image),
+];
+
+/// What lies beyond an image's edge.
+#[derive(Clone, Copy, PartialEq)]
+enum Beyond {
+    Zeros,
+    Border,
+    Reflection,
+}
+
+/// The elements of one channel that a point is made of, and their weights. It is built an axis at a time.
+struct Sampler {
+    interpolation: Interpolation,
+    beyond: Beyond,
+    /// Whether the edges pass through the outermost samples, or half a step outside them.
+    align_corners: bool,
+    taps: Vec<(usize, f64)>,
+}
+
+impl Sampler {
+    fn restart(&mut self, weight: f64) {
+        self.taps.clear();
+        self.taps.push((0, weight));
+    }
+
+    /// Brings a position back into an axis, as the padding says.
+    fn fold(&self, position: f64, size: usize) -> f64 {
+        let (last, margin) = (size as f64 - 1.0, if self.align_corners { 0.0 } else { 0.5 });
+        let span = last + 2.0 * margin;
+        match self.beyond {
+            Beyond::Zeros => position,
+            _ if (-margin..=last + margin).contains(&position) => position,
+            Beyond::Reflection if span > 0.0 => span - ((position + margin).abs() % (2.0 * span) - span).abs() - margin,
+            _ => position.min(last).max(0.0),
+        }
+    }
+
+    fn narrow(&mut self, size: usize, position: f64) -> Result<()> {
+        let (width, position) = match self.interpolation {
+            Interpolation::Nearest(_) => (1, self.fold(position.round_ties_even(), size)),
+            Interpolation::Linear => (2, self.fold(position, size)),
+            Interpolation::Cubic { .. } => (4, self.fold(position, size)),
+        };
+        let (first, outer) = (position.floor() - f64::from((width - 1) / 2), self.taps.len());
+        self.taps.try_reserve(outer * width as usize).map_err(|_| error!("out of memory: too many axes to sample"))?;
+        for source in (0..width).map(|tap| first + f64::from(tap)) {
+            let (index, weight) = (self.fold(source, size), self.interpolation.weight(source - position));
+            if (0.0..size as f64).contains(&index) {
+                for at in 0..outer {
+                    self.taps.push((self.taps[at].0 * size + index as usize, self.taps[at].1 * weight));
+                }
+            }
+        }
+        self.taps.drain(..outer);
+        Ok(())
+    }
+
+    fn read(&self, channel: &[f64]) -> f64 {
+        self.taps.iter().fold(0.0, |sum, &(index, weight)| sum + channel[index] * weight)
+    }
+}
+
+/// With an axis of one element, the taps of a point could outnumber the image's elements many times over.
+const MAX_SAMPLED_AXES: usize = 6;
+
+fn grid_sample(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (linear, cubic) = (Interpolation::Linear, Interpolation::Cubic { coefficient: -0.75 });
+    let nearest = Interpolation::Nearest(Rounding::HalfDown);
+    let modes = [("linear", linear), ("bilinear", linear), ("nearest", nearest), ("cubic", cubic), ("bicubic", cubic)];
+    let paddings = [("zeros", Beyond::Zeros), ("border", Beyond::Border), ("reflection", Beyond::Reflection)];
+    let (interpolation, beyond) = (node.choice("mode", &modes)?, node.choice("padding_mode", &paddings)?);
+    let (align_corners, inputs @ [x, grid]) = (node.get("align_corners", false)?, node.inputs()?);
+    let mut output = b.fact(grid).with_dtype(b.dtype(x));
+    if let Some(shape) = output.shape.as_mut().filter(|shape| shape.len() > 2) {
+        shape.pop();
+        shape.insert(1, b.fact(x).dim(1));
+    }
+    host(b, &inputs, output, move |inputs| {
+        let (x, grid) = (inputs[0].shape(), inputs[1].shape());
+        let fits = x.len() > 2 && x.len() == grid.len() && x[0] == grid[0] && grid[x.len() - 1] == x.len() - 2;
+        ensure!(fits, "a grid of shape {grid:?} does not suit an input of shape {x:?}");
+        ensure!(x.len() - 2 <= MAX_SAMPLED_AXES, "the limit is {MAX_SAMPLED_AXES} spatial axes");
+        let shape = [&x[..2], &grid[1..x.len() - 1]].concat();
+        let mut y = try_filled(0.0, checked_count(&shape, 8)?)?;
+        let (plane, points): (usize, usize) = (x[2..].iter().product(), shape[2..].iter().product());
+        let (values, mut sampler) =
+            (inputs[0].to_floats()?, Sampler { interpolation, beyond, align_corners, taps: vec![] });
+        for (index, point) in inputs[1].to_floats()?.chunks(x.len() - 2).enumerate() {
+            sampler.restart(1.0);
+            // In float32, as elsewhere: the last bit decides which neighbour is nearest.
+            for (&size, &fraction) in x[2..].iter().zip(point.iter().rev()) {
+                let (doubled, length) = (fraction as f32 + 1.0, size as f32);
+                let position = if align_corners { doubled * (length - 1.0) } else { doubled * length - 1.0 } / 2.0;
+                sampler.narrow(size, position.into())?;
+            }
+            for channel in index / points * x[1]..(index / points + 1) * x[1] {
+                y[channel * points + index % points] = sampler.read(&values[channel * plane..]);
+            }
+        }
+        Tensor::from_floats(inputs[0].dtype(), &shape, &y)
+    })
+}
+
+fn affine_grid(node: &Node, b: &mut Builder) -> Result<Value> {
+    let align_corners = node.get("align_corners", false)?;
+    let build = move |b: &mut Builder, inputs: &[Value]| {
+        let (theta, size) = (of_rank(b, inputs[0], 3, "theta")?, inputs[1]);
+        let axes @ 2..=3 = b.fact(size).count().value().unwrap_or(0) - 2 else { bail!("size needs 4 or 5 entries") };
+        let wide = widened(b, theta)?;
+        let rows = [&[Size::Of(theta, 0)], &[Size::Is(1); 3][..axes as usize], &[Size::Is(axes), Size::Is(axes + 1)]];
+        let matrices = reshape(b, wide, &rows.concat())?;
+        let mut grid = pick(b, matrices, -1, axes)?;
+        // Column 0 belongs to the last axis.
+        for column in 0..axes {
+            let length = pick(b, size, 0, axes + 1 - column)?;
+            let places = count_to(b, length)?;
+            let places = cast_like(b, places, wide)?;
+            let places = along(b, places, column as usize + 1)?;
+            let length = cast_like(b, length, wide)?;
+            let span = b.binary_scalar(Binary::Sub, length, f64::from(u8::from(align_corners)))?;
+            let span = b.binary_scalar(Binary::Max, span, 1.0)?;
+            let doubled = b.unary(Unary::Affine(2.0, f32::from(u8::from(!align_corners))), places)?;
+            let fractions = b.binary(Binary::Div, doubled, span)?;
+            let (centered, factors) = (b.binary_scalar(Binary::Sub, fractions, 1.0)?, pick(b, matrices, -1, column)?);
+            let term = b.binary(Binary::Mul, centered, factors)?;
+            grid = b.binary(Binary::Add, grid, term)?;
+        }
+        Ok(vec![cast_like(b, grid, theta)?])
+    };
+    let inputs: [Value; 2] = node.inputs()?;
+    Ok(match b.fact(inputs[1]).count().value() {
+        Some(_) => build(b, &inputs)?[0],
+        None => b.deferred(&inputs, vec![Fact::new(b.dtype(inputs[0]), None)], build)?[0],
+    })
+}
+
+/// For each axis, its sweep and where a flat tap of a flat window lies along it.
+fn tap_positions(sweeps: &[Sweep], window: usize, tap: usize) -> impl Iterator<Item = (&Sweep, i64)> {
+    let mut strides =
+        sweeps.iter().fold((1, 1), |(windows, taps), sweep| (windows * sweep.output, taps * sweep.kernel));
+    sweeps.iter().map(move |sweep| {
+        strides = (strides.0 / sweep.output, strides.1 / sweep.kernel);
+        (sweep, sweep.position(window / strides.0 % sweep.output, tap / strides.1 % sweep.kernel))
+    })
+}
+
+/// Samples `x` under every tap of every window: `[batch, channels, taps, windows]`.
+fn deformed_columns(inputs: &[Tensor], window: &Window, groups: usize) -> Result<Tensor> {
+    let (x, kernel, offsets) = (inputs[0].shape(), listed_sizes(&inputs[1])?, inputs[2].shape());
+    let fits = (1..=MAX_SAMPLED_AXES).contains(&kernel.len()) && x.len() == kernel.len() + 2;
+    ensure!(fits && x[1] % groups == 0, "an input of shape {x:?} does not suit the weights and offset_group");
+    window.check(kernel.len())?;
+    let sweeps = window.sweeps(&x[2..], &kernel, false)?;
+    let (taps, outputs) = (kernel.iter().product(), Vec::from_iter(sweeps.iter().map(|sweep| sweep.output)));
+    let per_tap = |count| Ok([&[x[0], checked_count(&[groups, taps, count], 1)?], &outputs[..]].concat());
+    let expected: Vec<usize> = per_tap(kernel.len())?;
+    ensure!(offsets == expected, "the shape of the offsets is {offsets:?}, but should be {expected:?}");
+    let mask_shape = per_tap(1)?;
+    ensure!(inputs.get(3).is_none_or(|mask| mask.shape() == mask_shape), "the mask's shape should be {mask_shape:?}");
+
+    let (plane, windows, members): (usize, usize, _) =
+        (x[2..].iter().product(), outputs.iter().product(), x[1] / groups);
+    let shape = [x[0], x[1], taps, windows];
+    let (values, mut columns) = (inputs[0].to_floats()?, try_filled(0.0, checked_count(&shape, 8)?)?);
+    let mut sampler =
+        Sampler { interpolation: Interpolation::Linear, beyond: Beyond::Zeros, align_corners: true, taps: vec![] };
+    for index in 0..mask_shape.iter().product() {
+        let (row, window) = (index / windows, index % windows);
+        sampler.restart(inputs.get(3).map_or(1.0, |mask| mask.float_at(index)));
+        for (axis, (sweep, position)) in tap_positions(&sweeps, window, row % taps).enumerate() {
+            let offset = inputs[2].float_at((row * kernel.len() + axis) * windows + window);
+            sampler.narrow(sweep.input, position as f64 + offset)?;
+        }
+        for channel in row / taps * members..(row / taps + 1) * members {
+            columns[(channel * taps + row % taps) * windows + window] = sampler.read(&values[channel * plane..]);
+        }
+    }
+    Tensor::from_floats(inputs[0].dtype(), &shape, &columns)
+}
+
+fn deform_conv(node: &Node, b: &mut Builder) -> Result<Value> {
+    let [x, weights, offsets] = node.inputs()?;
+    let ((window, groups), offset_groups) = (conv_settings(node, b, weights)?, node.get("offset_group", 1usize)?);
+    ensure!(groups > 0 && offset_groups > 0, "group and offset_group must be positive");
+    let inputs = Vec::from_iter([x, trailing(b, weights, 2)?, offsets].into_iter().chain(node.optional(4)));
+    let output = Fact::ranked(b.dtype(x), 4);
+    let columns = host(b, &inputs, output, move |inputs| deformed_columns(inputs, &window, offset_groups))?;
+    let rows = b.add(Prim::Flatten { axis: 1 }, &[weights])?;
+    let (groups, depth) = (Size::Is(groups as i64), Size::Of(rows, 1));
+    let rows = reshape(b, rows, &[groups, Size::Is(-1), depth])?;
+    let columns = reshape(b, columns, &[Size::Of(x, 0), groups, depth, Size::Of(columns, 3)])?;
+    let (y, spatial) = (b.add(Prim::MatMul, &[rows, columns])?, trailing(b, offsets, 2)?);
+    let y = reshape(b, y, &[Size::Of(x, 0), Size::Of(weights, 0), Size::List(spatial)])?;
+    let bias = node.optional(3).map(|bias| on_axis(b, bias, y, 1)).transpose()?;
+    combine(b, Binary::Add, y, bias)
+}
+
+fn listed_sizes(list: &Tensor) -> Result<Vec<usize>> {
+    let size = |&size: &i64| usize::try_from(size).map_err(|_| error!("{size} is not a valid size"));
+    list.to_ints()?.iter().map(size).collect()
+}
+
+fn columns_to_image(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (window, inputs @ [x, image, _]) = (window(node)?, node.inputs()?);
+    let sums = host(b, &inputs, Fact::ranked(b.dtype(x), 3), move |inputs| {
+        let (image, kernel) = (listed_sizes(&inputs[1])?, listed_sizes(&inputs[2])?);
+        ensure!(image.len() == kernel.len(), "image_shape and block_shape differ in length");
+        let (plane, taps) = (checked_count(&image, 1)?, checked_count(&kernel, 1)?);
+        window.check(kernel.len())?;
+        let sweeps = window.sweeps(&image, &kernel, false)?;
+        let windows = checked_count(&Vec::from_iter(sweeps.iter().map(|sweep| sweep.output)), 1)?;
+        let shape = match *inputs[0].shape() {
+            [batch, rows, given] if rows % taps == 0 && given == windows => [batch, rows / taps, plane],
+            ref shape => bail!("shape {shape:?} does not hold {windows} blocks of {taps} elements"),
+        };
+        let mut sums = try_filled(0.0, checked_count(&shape, 8)?)?;
+        for (index, value) in inputs[0].to_floats()?.into_iter().enumerate() {
+            let row = index / windows;
+            let target = tap_positions(&sweeps, index % windows, row % taps)
+                .try_fold(row / taps, |outer, (sweep, at)| {
+                    (0..sweep.input as i64).contains(&at).then(|| outer * sweep.input + at as usize)
+                });
+            if let Some(target) = target {
+                sums[target] += value;
+            }
+        }
+        Tensor::from_floats(inputs[0].dtype(), &shape, &sums)
+    })?;
+    reshape(b, sums, &[Size::Of(x, 0), Size::Of(sums, 1), Size::List(image)])
+}
