@@ -6,6 +6,14 @@ export default [
   { ignores: ['**/target/', 'pkg/', 'pkg-template/generated/'] },
   js.configs.recommended,
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ['**/*.{ts,cts,mts}'] })),
+  // onnxruntime-web's declarations, which ours must match, nest types in namespaces and interfaces of the same name.
+  {
+    files: ['pkg-template/**/*.ts'],
+    rules: {
+      '@typescript-eslint/no-namespace': ['error', { allowDeclarations: true }],
+      '@typescript-eslint/no-empty-object-type': ['error', { allowInterfaces: 'with-single-extends' }],
+    },
+  },
   { rules: { eqeqeq: ['error', 'smart'], 'prefer-const': 'error' } },
   { files: ['*.js', 'scripts/**'], languageOptions: { globals: globals.node } },
   { files: ['www/**', 'pkg-template/**'], languageOptions: { globals: globals.browser } },

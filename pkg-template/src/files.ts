@@ -22,8 +22,7 @@ export const isNode = (): boolean => nodeFiles() !== undefined;
 export const isAddress = (source: unknown): source is Address =>
   typeof source === 'string' || classOf(source) === 'URL';
 
-/** A scheme has two letters or more; one letter is a Windows drive. */
-export const isPath = (address: Address): boolean => isNode() && !/^[a-z][a-z\d+.-]+:/i.test(String(address));
+export const isPath = (address: Address): boolean => isNode() && !/^(https?|file|data|blob):/i.test(String(address));
 
 export const isInMemory = (source: unknown): source is ArrayBufferView | ArrayBufferLike =>
   ArrayBuffer.isView(source) || isBuffer(source);

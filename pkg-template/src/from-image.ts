@@ -80,8 +80,8 @@ async function pixelsOf(image: ImageSource, size: OptionsDimensions): Promise<Pi
   if (isPixels(image)) return image;
   if (typeof image === 'string' || image instanceof URL || isBlob(image)) return decodeFile(image, size);
   // Anything that is ready is drawn before the first `await`, while a video or canvas still shows the same frame.
-  const isLoading = classOf(image) === 'HTMLImageElement' && !sizeOf(image)[0];
-  return draw(isLoading ? await decodeElement(image as HTMLImageElement) : image);
+  const element = classOf(image) === 'HTMLImageElement' ? (image as HTMLImageElement) : undefined;
+  return draw(element && !(element.complete && element.naturalWidth) ? await decodeElement(element) : image);
 }
 
 export async function readImage(image: ImageSource, given: TensorFromUrlOptions | undefined): Promise<HostTensor> {

@@ -4,7 +4,6 @@ import { env, LOG_LEVELS } from './env.js';
 const VERBOSE = 0;
 const INFO = 1;
 const WARNING = 2;
-const ERROR = 3;
 
 interface LogOptions {
   logSeverityLevel?: number;
@@ -48,11 +47,7 @@ export class Log {
     this.write(WARNING, 'warn', message);
   }
 
-  error(message: string): void {
-    this.write(ERROR, 'error', message);
-  }
-
-  private write(severity: number, method: 'log' | 'info' | 'warn' | 'error', message: string): void {
+  private write(severity: number, method: 'log' | 'info' | 'warn', message: string): void {
     if (severity >= this.severity()) console[method](`[${this.prefix}] ${message}`);
   }
 }

@@ -4,7 +4,7 @@ import { describe, test } from 'node:test';
 
 import { freshPackage, load, ort, usePages, watchConsole } from './support.js';
 
-/* global helpers, GPUBufferUsage, GPUMapMode */
+/* global helpers */
 
 const { Tensor } = ort;
 const VALUES = Float32Array.of(1, 2, 3, 4);
