@@ -206,20 +206,19 @@ fn share_heads(p: &mut Pass, operands: &[Value]) -> Option<Vec<Value>> {
     let (k, counts) = as_repeated_heads(p, operands[1])?;
     let (v, _) = as_repeated_heads(p, operands[2]).filter(|(_, same)| *same == counts)?;
     let heads = p.fact(operands[1]).dim(1);
-    let mut split = |x: Value| match *p.dims(x)? {
-        [_, own, _, _] if own == heads => {
-            let shape = [p.sizes(x, 0, 1)?, p.ints(&counts)?, p.sizes(x, 2, 4)?];
-            p.reshape(x, &shape)
-        }
-        _ => None,
+    let mut split = |x: Value| {
+        // Fewer than three axes broadcast over the heads as they are.
+        let Some(axis) = p.rank(x)?.checked_sub(3) else { return Some(x) };
+        let counts = match p.fact(x).dim(-3) {
+            Dim::ONE => [1, 1],
+            own => (own == heads).then_some(counts)?,
+        };
+        let shape = [p.sizes(x, 0, axis)?, p.ints(&counts)?, p.sizes(x, axis + 1, axis + 3)?];
+        p.reshape(x, &shape).filter(|_| axis <= 1)
     };
     let mut shared = vec![split(operands[0])?, k, v];
     if let Some(&mask) = operands.get(3) {
-        shared.push(split(mask).or_else(|| match *p.dims(mask)? {
-            [Dim::ONE, _, _] | [_, _] | [_] | [] => Some(mask),
-            [_, Dim::ONE, _, _] => p.with_list(Prim::Unsqueeze, mask, &[1]),
-            _ => None,
-        })?);
+        shared.push(split(mask)?);
     }
     Some(shared)
 }

@@ -55,7 +55,9 @@ fn as_fusible<'a>(p: &'a Pass, value: Value) -> Option<(&'a [Term], &'a [Value])
     let Node { prim: Prim::Map(Expr(terms)), inputs, .. } = p.producer(value)? else { return None };
     let is_list = |&value: &Value| {
         let fact = p.fact(value);
-        !fact.dtype.is_float() && fact.count().size().is_some_and(|count| count <= MAX_TRACKED)
+        !fact.dtype.is_float()
+            && fact.rank() <= Some(1)
+            && fact.count().size().is_some_and(|count| count <= MAX_TRACKED)
     };
     let is_common = |&value: &Value| !matches!(p.dtype(value), DType::String | DType::F64);
     let is_fusible = terms.len() <= MAX_TERMS && !is_list(&value) && inputs.iter().chain([&value]).all(is_common);

@@ -1,4 +1,4 @@
-//! One walk over a graph, which builds it afresh and offers each new value to some rules.
+//! One walk over a graph, which builds it afresh and offers each new value to some rules in turn.
 //!
 //! A rule looks back from a value and may give an equal one to use in its place. It never edits or removes a node. The
 //! pass counts the readers of every value, and retires whatever loses its last one, so a rule can tell whether it is
@@ -103,8 +103,13 @@ impl<'a, 'm> Pass<'a, 'm> {
         Ok(self.builder.finish(outputs))
     }
 
+    /// Makes `new` the value that the readers of `old` will read.
     fn hand_over(&mut self, source: &mut Source, old: Value, new: Value) {
-        source.moved[old.0] = Some(new);
+        if let Some(replaced) = source.moved[old.0].replace(new) {
+            self.uses[replaced.0].readers -= source.counts[old.0];
+            self.uses[replaced.0].exits -= source.exits[old.0];
+            self.suspects.push(replaced);
+        }
         self.uses[new.0].readers += source.counts[old.0];
         self.uses[new.0].exits += source.exits[old.0];
     }
@@ -131,14 +136,19 @@ impl<'a, 'm> Pass<'a, 'm> {
         for &input in &inputs {
             self.unread(input);
         }
-        for (old, mut new) in node.outputs.into_iter().zip(outputs) {
-            // An older value has been offered already.
-            if new.0 >= first_new && source.counts[old.0] > 0 && self.producer(new).is_some() {
-                new = self.rules.iter().find_map(|rule| rule(self, new)).unwrap_or(new);
-            }
-            self.hand_over(source, old, new);
-        }
+        node.outputs.iter().zip(outputs).for_each(|(&old, new)| self.hand_over(source, old, new));
         self.retire_unread();
+        for &old in &node.outputs {
+            for rule in self.rules {
+                let value = self.moved(source, old);
+                // An older value has been offered already.
+                let is_open = value.0 >= first_new && source.counts[old.0] > 0 && self.producer(value).is_some();
+                if let Some(better) = is_open.then(|| rule(self, value)).flatten() {
+                    self.hand_over(source, old, better);
+                }
+                self.retire_unread();
+            }
+        }
         Ok(())
     }
 
