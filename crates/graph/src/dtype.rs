@@ -15,6 +15,8 @@ pub enum DType {
     F8E5M2,
     F8E5M2FNUZ,
     F8E8M0,
+    F6E2M3,
+    F6E3M2,
     F4E2M1,
     I64,
     I32,
@@ -57,7 +59,7 @@ const fn row(dtype: DType, name: &'static str, onnx: u8, bits: u8, family: Famil
 }
 
 /// In the order of the enum. An ONNX code of 0 means none.
-static TYPES: [Row; 26] = [
+static TYPES: [Row; 28] = [
     row(DType::F32, "float32", 1, 32, Family::Float),
     row(DType::F64, "float64", 11, 64, Family::Float),
     row(DType::F16, "float16", 10, 16, Family::Float),
@@ -67,6 +69,8 @@ static TYPES: [Row; 26] = [
     row(DType::F8E5M2, "float8e5m2", 19, 8, Family::Float),
     row(DType::F8E5M2FNUZ, "float8e5m2fnuz", 20, 8, Family::Float),
     row(DType::F8E8M0, "float8e8m0", 24, 8, Family::Float),
+    row(DType::F6E2M3, "float6e2m3", 27, 6, Family::Float),
+    row(DType::F6E3M2, "float6e3m2", 28, 6, Family::Float),
     row(DType::F4E2M1, "float4e2m1", 23, 4, Family::Float),
     row(DType::I64, "int64", 7, 64, Family::Signed),
     row(DType::I32, "int32", 6, 32, Family::Signed),

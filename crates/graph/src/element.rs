@@ -162,6 +162,13 @@ pub(crate) fn convert(values: &mut [Wide], from: DType, to: DType) {
     match (from.is_float(), to.is_float()) {
         (true, false) if to == DType::Bool => values.for_each(|value| *value = (float(*value) != 0.0).into()),
         (true, false) if to == DType::U64 => values.for_each(|value| *value = float(*value) as u64 as Wide),
+        // ONNX leaves floats that are out of range undefined. For the narrowest types its library gives zero.
+        (true, false) if to.bits() < 8 => {
+            let [low, high] = to.integer_range().unwrap_or_default();
+            values.for_each(|value| {
+                *value = if (low..=high).contains(&float(*value).trunc()) { float(*value) as Wide } else { 0 }
+            });
+        }
         (true, false) => values.for_each(|value| *value = float(*value) as Wide),
         (false, true) if from == DType::U64 => values.for_each(|value| *value = widen(*value as u64 as f64)),
         // Going through f64 would round a large integer twice.

@@ -32,7 +32,7 @@ fn power_of_two(exponent: i64) -> f64 {
 }
 
 impl Minifloat {
-    /// The layout of a 16-, 8- or 4-bit float that has a sign.
+    /// The layout of a narrow float that has a sign.
     pub fn of(dtype: DType) -> Option<Minifloat> {
         let (mantissa_bits, bias, largest, specials) = match dtype {
             DType::F16 => (10, 15, 0x7bff, Specials::Ieee),
@@ -41,6 +41,8 @@ impl Minifloat {
             DType::F8E4M3FNUZ => (3, 8, 0x7f, Specials::UnsignedZero),
             DType::F8E5M2 => (2, 15, 0x7b, Specials::Ieee),
             DType::F8E5M2FNUZ => (2, 16, 0x7f, Specials::UnsignedZero),
+            DType::F6E2M3 => (3, 1, 0x1f, Specials::None),
+            DType::F6E3M2 => (2, 3, 0x1f, Specials::None),
             DType::F4E2M1 => (1, 1, 0x7, Specials::None),
             _ => return None,
         };
@@ -117,7 +119,7 @@ mod tests {
 
     #[test]
     fn every_code_survives_a_round_trip_and_ties_go_to_the_even_code() {
-        for dtype in [F16, BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F4E2M1] {
+        for dtype in [F16, BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F6E2M3, F6E3M2, F4E2M1] {
             let format = Minifloat::of(dtype).unwrap();
             for code in 0..format.largest {
                 let (low, high) = (format.decode(code), format.decode(code + 1));

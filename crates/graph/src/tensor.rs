@@ -88,27 +88,38 @@ impl Tensor {
     /// Reads elements as files and JavaScript store them: narrow types several to a byte, lowest bits first.
     pub fn unpack(dtype: DType, shape: &[usize], packed: &[u8]) -> Result<Tensor> {
         let bits @ 1..8 = dtype.bits() else { return Tensor::from_bytes(dtype, shape, packed) };
-        let per_byte = 8 / bits;
-        let needed = checked_count(shape, 1)?.div_ceil(per_byte);
+        let needed = packed_length(checked_count(shape, 1)?, bits);
         ensure!(needed == packed.len(), "{dtype} data of shape {shape:?} takes {needed} bytes, not {}", packed.len());
         let mut tensor = Tensor::zeros(dtype, shape)?;
         let signed = dtype.is_signed_integer();
-        for (elements, byte) in tensor.bytes_mut().chunks_mut(per_byte).zip(packed) {
-            for (index, element) in elements.iter_mut().enumerate() {
-                let top = byte << (8 - bits * (index + 1));
-                *element = if signed { (top as i8 >> (8 - bits)) as u8 } else { top >> (8 - bits) };
+        let (mut bytes, mut pending, mut held) = (packed.iter(), 0u16, 0);
+        for element in tensor.bytes_mut() {
+            if held < bits {
+                pending |= bytes.next().map_or(0, |&byte| u16::from(byte) << held);
+                held += 8;
             }
+            let top = (pending as u8) << (8 - bits);
+            *element = if signed { (top as i8 >> (8 - bits)) as u8 } else { top >> (8 - bits) };
+            (pending, held) = (pending >> bits, held - bits);
         }
         Ok(tensor)
     }
 
     /// The inverse of [`Tensor::unpack`].
     pub fn pack(&self) -> Result<Vec<u8>> {
-        let bits = self.dtype.bits().clamp(1, 8);
-        let mask = u8::MAX >> (8 - bits);
-        let join =
-            |elements: &[u8]| elements.iter().enumerate().map(|(at, element)| (element & mask) << (at * bits)).sum();
-        crate::try_collect(self.bytes().chunks(8 / bits).map(join))
+        let bits @ 1..8 = self.dtype.bits() else { return crate::try_collect(self.bytes().iter().copied()) };
+        let mut packed = crate::try_with_capacity(packed_length(self.count(), bits))?;
+        let (mut pending, mut held) = (0u16, 0);
+        for element in self.bytes() {
+            pending |= u16::from(element & (u8::MAX >> (8 - bits))) << held;
+            held += bits;
+            if held >= 8 {
+                packed.push(pending as u8);
+                (pending, held) = (pending >> 8, held - 8);
+            }
+        }
+        packed.extend((held > 0).then_some(pending as u8));
+        Ok(packed)
     }
 
     pub fn dtype(&self) -> DType {
@@ -203,6 +214,10 @@ impl Tensor {
     }
 }
 
+fn packed_length(count: usize, bits: usize) -> usize {
+    (count as u64 * bits as u64).div_ceil(8) as usize
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -213,6 +228,9 @@ mod tests {
         assert_eq!(tensor.view::<i8>(), [-1, 7, -8]);
         assert_eq!(tensor.pack().unwrap(), [0x7f, 0x08]);
         assert_eq!(Tensor::unpack(DType::U2, &[4], &[0b11_10_01_00]).unwrap().bytes(), [0, 1, 2, 3]);
+        let straddling = Tensor::unpack(DType::F6E2M3, &[3], &[0b1000_0001, 0b1111_0000, 0b11]).unwrap();
+        assert_eq!(straddling.bytes(), [1, 2, 63]);
+        assert_eq!(straddling.pack().unwrap(), [0b1000_0001, 0b1111_0000, 0b11]);
     }
 
     #[test]

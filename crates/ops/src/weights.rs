@@ -52,6 +52,13 @@ impl<'m> Weights<'m> {
             Data::Strings(_) => bail!("it holds strings, but its type is {dtype}"),
             _ if dtype == DType::String => Tensor::from_strings(&shape, Vec::new()),
             Data::Raw(bytes) => raw(bytes),
+            // Unlike the narrower types, these are listed one to an entry.
+            Data::Varints(bytes) if dtype.bits() == 6 => {
+                ensure!(bytes.size() >= count as u64, "it holds too few values for the shape {shape:?}");
+                let mut tensor = Tensor::zeros(dtype, &shape)?;
+                read_varints(bytes, 1, tensor.bytes_mut()).map_err(|error| error!("{error}"))?;
+                Ok(tensor)
+            }
             Data::Varints(bytes) => {
                 let enough = bytes.size() >= needed / dtype.width() as u64;
                 ensure!(enough, "it holds too few values for the shape {shape:?}");

@@ -9,7 +9,7 @@ mod reduce;
 mod scalar;
 mod walk;
 
-use crate::{Fact, Prim, Result, Tensor, infer};
+use crate::{DType, Fact, Prim, Result, Tensor, checked_count, infer, try_with_capacity};
 use indexed::{Picking, gather, scatter};
 
 /// Computes one node. Control flow is the executor's job.
@@ -27,12 +27,26 @@ pub fn evaluate(prim: &Prim, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
     }
     let mut outputs = Vec::new();
     for fact in &inferred {
-        outputs.push(Tensor::zeros(fact.dtype, &fact.checked_sizes()?)?);
+        let shape = fact.checked_sizes()?;
+        if fact.dtype == DType::String {
+            check_room_for_text(&inputs, &shape)?;
+        }
+        outputs.push(Tensor::zeros(fact.dtype, &shape)?);
     }
     if outputs.iter().any(|output| output.count() > 0) {
         compute(prim, &inputs, &mut outputs)?;
     }
     Ok(outputs)
+}
+
+/// Copying a string cannot report failure. So the result must be within the limit even if it is all copies of the
+/// longest input string, and there must be memory for as many copies of an average one.
+fn check_room_for_text(inputs: &[Tensor], shape: &[usize]) -> Result<()> {
+    let sizes = || inputs.iter().flat_map(Tensor::strings).map(|text| size_of::<String>() + text.len());
+    let count = checked_count(shape, sizes().max().unwrap_or(size_of::<String>()))?;
+    let average = sizes().map(|size| size as u64).sum::<u64>() / sizes().count().max(1) as u64;
+    std::hint::black_box(try_with_capacity::<u8>(count * average as usize)?);
+    Ok(())
 }
 
 /// Fills zeroed outputs. Inference has checked the inputs' types and shapes.

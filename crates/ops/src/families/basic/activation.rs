@@ -69,10 +69,11 @@ fn swish(node: &Node, b: &mut Builder) -> Result<Value> {
 fn prelu(node: &Node, b: &mut Builder) -> Result<Value> {
     let [x, mut slope] = node.inputs()?;
     // Before opset 7, a list of slopes has one for each channel.
-    if node.opset < 7 && b.fact(slope).rank() == Some(1) {
-        let by_channel =
-            |b: &mut Builder, inputs: &[Value], ranks: &[usize]| along(b, inputs[1], ranks[0].saturating_sub(2));
-        slope = with_ranks(b, &[x, slope], b.dtype(slope), by_channel)?;
+    if node.opset < 7 {
+        slope = with_ranks(b, &[x, slope], b.dtype(slope), |b, inputs, ranks| match *ranks {
+            [rank, 1] if rank > 2 => along(b, inputs[1], rank - 2),
+            _ => Ok(inputs[1]),
+        })?;
     }
     let is_negative = b.binary_scalar(Binary::Less, x, 0.0)?;
     let scaled = b.binary(Binary::Mul, x, slope)?;

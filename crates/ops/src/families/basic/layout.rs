@@ -3,7 +3,7 @@
 use crate::families::common::{gather, is_empty, list, positions, required_list, with_ranks, zero_like};
 use crate::table::{multi, op};
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, DType, PadMode, Prim, Result, Value, ensure, geometry};
+use weft_graph::{Binary, Builder, DType, PadMode, Prim, Result, Unary, Value, ensure, geometry};
 
 pub const OPERATORS: &[Operator] = &[
     op("CenterCropPad", 18, center_crop_pad),
@@ -96,20 +96,37 @@ fn pad(node: &Node, b: &mut Builder) -> Result<Value> {
         (Some(value), None) => b.scalar_like(x, value.into())?,
         (None, None) => zero_like(b, x)?,
     };
-    let mut inputs = vec![x, required_list(node, b, "pads", 1)?, value];
-    inputs.extend(node.optional(3));
+    let (mut pads, axes) = (required_list(node, b, "pads", 1)?, node.optional(3));
+    let only_grows = b.fact(pads).dims().is_some_and(|pads| pads.iter().all(|pad| pad.is_size()));
+    if mode == Constant && !only_grows {
+        let sizes = sizes_of(b, x, axes)?;
+        pads = without_overcrop(b, pads, sizes).map_err(|error| error.within(&"it needs two pads for each axis"))?;
+    }
+    let inputs: Vec<Value> = [x, pads, value].into_iter().chain(axes).collect();
     b.add(Prim::Pad(mode), &inputs)
+}
+
+fn sizes_of(b: &mut Builder, x: Value, axes: Option<Value>) -> Result<Value> {
+    let shape = b.shape(x)?;
+    axes.map_or(Ok(shape), |axes| gather(b, shape, axes, 0))
+}
+
+/// A crop that is longer than its axis goes on into the padding of the other end.
+fn without_overcrop(b: &mut Builder, pads: Value, sizes: Value) -> Result<Value> {
+    let (ends, longest) = (b.reshape_to(pads, &[2, -1])?, b.unary(Unary::Neg, sizes)?);
+    let ends = b.cast(ends, DType::I64)?;
+    let bounded = b.binary(Binary::Max, ends, longest)?;
+    let (excess, other_end) = (b.binary(Binary::Sub, ends, bounded)?, b.ints(&[1, 0])?);
+    let excess = gather(b, excess, other_end, 0)?;
+    let (ends, shape) = (b.binary(Binary::Add, bounded, excess)?, b.shape(pads)?);
+    b.reshape(ends, shape)
 }
 
 /// A negative pad crops, and halving towards zero centres both cases as ONNX asks.
 fn center_crop_pad(node: &Node, b: &mut Builder) -> Result<Value> {
     let [x, target] = node.inputs()?;
     let axes = node.maybe("axes")?.map(|axes| b.ints(axes)).transpose()?;
-    let mut sizes = b.shape(x)?;
-    if let Some(axes) = axes {
-        sizes = gather(b, sizes, axes, 0)?;
-    }
-    let target = b.cast(target, DType::I64)?;
+    let (sizes, target) = (sizes_of(b, x, axes)?, b.cast(target, DType::I64)?);
     let growth = b.binary(Binary::Sub, target, sizes)?;
     let before = b.binary_scalar(Binary::Div, growth, 2.0)?;
     let after = b.binary(Binary::Sub, growth, before)?;

@@ -4,7 +4,7 @@ use crate::families::common::{along, count_to, is_empty, list, positions, requir
 use crate::families::common::{gather, zero_like};
 use crate::table::op;
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, DType, Prim, Reduction, Result, Tensor, Value, ensure, geometry};
+use weft_graph::{Binary, Builder, DType, Fact, Prim, Reduction, Result, Tensor, Value, ensure, geometry};
 
 pub const OPERATORS: &[Operator] = &[
     op("ConstantOfShape", 9, constant_of_shape),
@@ -40,10 +40,19 @@ fn reshape(node: &Node, b: &mut Builder) -> Result<Value> {
 
 fn squeeze(node: &Node, b: &mut Builder) -> Result<Value> {
     let x = node.input(0)?;
-    match list(node, b, "axes", 1)?.filter(|&axes| !is_empty(b, axes)) {
-        Some(axes) => b.add(Prim::Squeeze, &[x, axes]),
+    match list(node, b, "axes", 1)? {
+        Some(axes) => squeeze_listed(b, &[x, axes]),
         None => b.add(Prim::Squeeze, &[x]),
     }
+}
+
+/// An empty list of axes means the same as none.
+fn squeeze_listed(b: &mut Builder, inputs: &[Value]) -> Result<Value> {
+    if b.fact(inputs[1]).count().value().is_none() {
+        let result = vec![Fact::new(b.dtype(inputs[0]), None)];
+        return Ok(b.deferred(inputs, result, |b, inputs| Ok(vec![squeeze_listed(b, inputs)?]))?[0]);
+    }
+    b.add(Prim::Squeeze, if is_empty(b, inputs[1]) { &inputs[..1] } else { inputs })
 }
 
 fn unsqueeze(node: &Node, b: &mut Builder) -> Result<Value> {

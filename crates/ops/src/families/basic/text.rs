@@ -181,9 +181,8 @@ fn weighted(node: &Node, b: &mut Builder, mut counts: Value, columns: &[usize], 
         return Ok(counts);
     }
     ensure!(given.len() == columns.len(), "it has {} weights for {} n-grams", given.len(), columns.len());
-    // Exporters and ONNX Runtime list the weights by output column.
     let mut weights = Tensor::zeros(DType::F32, &[width])?;
-    weights.view_mut().iter_mut().zip(given).for_each(|(to, &weight)| *to = weight);
+    columns.iter().zip(given).for_each(|(&column, &weight)| weights.view_mut()[column] = weight);
     let weights = b.constant(weights);
     b.binary(Binary::Mul, counts, weights)
 }
