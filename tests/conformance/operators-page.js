@@ -1,0 +1,69 @@
+// Writes the text of docs/operators.md from the operator table and the backends' ledgers.
+import { setUpRust } from '../../scripts/setup/rust.js';
+import { capture } from '../support/index.js';
+import { HOW_TO_UPDATE, readLedgers } from './ledger.js';
+
+const MARKS = { all: 'yes', some: 'partly', none: 'CPU' };
+
+const INTRODUCTION = `# Operators
+
+<!-- Generated from the operator table and tests/conformance/ledgers by: ${HOW_TO_UPDATE} -->
+
+Weft runs the operators below, each in the meaning of the opset that the model imports, up to \`ai.onnx\` 29. "Since" is
+the earliest opset that it accepts. A model with any other operator is refused at load, with all of them listed.
+
+The CPU runs every operator. In a device's column, "yes" means that the device took the operator in every conformance
+case, "partly" that some types or forms went to the CPU, "CPU" that all did, and a dash that no case left it work to do.
+The opt-in \`weft-onnx/tract\` backend has tract's own operators, which include linear models and
+\`TreeEnsembleClassifier\`.`;
+
+const CHOICES = `## Where ONNX leaves room
+
+| Case | What Weft does |
+|---|---|
+| Integer overflow | Wraps. \`int64\` and \`uint64\` are exact. |
+| Integer division by zero, or an index out of range | An error that names the node |
+| A float cast to an integer type that cannot hold it | Truncates and wraps; gives 0 in the 4-bit and 2-bit types |
+| NaN in \`Min\`, \`Max\`, their reductions, \`ArgMin\` and \`ArgMax\` | NaN wins. \`TopK\` and \`Unique\` rank it above every number. |
+| Sums and squares in \`float16\` and \`bfloat16\` | Computed in at least \`float32\` |
+| A random operator with a \`seed\` | The same stream in every session, continued by each run; not ONNX Runtime's numbers |
+| A number cast to a string | Plain notation, with the fewest digits that read back to it |
+| Sequences, optionals, \`bfloat16\`, 8-, 6- and 4-bit floats, 2-bit integers | Work inside a graph. A JavaScript \`Tensor\` cannot hold them. |
+
+## What is refused
+
+Complex tensors, maps, \`TreeEnsemble\`'s probit transform, Turkish, Azeri and Lithuanian locales in \`StringNormalizer\`, and
+these cases of the onnx library:`;
+
+const table = (head, rows) =>
+  [`| ${head.join(' | ')} |`, `|${'---|'.repeat(head.length)}`, ...rows.map((row) => `| ${row.join(' | ')} |`)].join(
+    '\n',
+  );
+
+/** For each domain, each operator's earliest opset. */
+async function readTable() {
+  await setUpRust();
+  const printed = await capture('cargo', ['run', '--quiet', '--package', 'weft-ops', '--example', 'operators']);
+  const domains = {};
+  for (const line of printed.trim().split('\n').sort()) {
+    const [domain, name, since] = line.trim().split(' ');
+    domains[domain] ??= {};
+    domains[domain][name] = Math.min(domains[domain][name] ?? Infinity, Number(since));
+  }
+  return domains;
+}
+
+export async function operatorsPage() {
+  const ledgers = readLedgers();
+  const marks = (name) => ledgers.map(({ operators }) => (operators ? (MARKS[operators[name]] ?? '–') : 'yes'));
+  const sections = Object.entries(await readTable()).flatMap(([domain, operators]) => [
+    `## \`${domain}\``,
+    table(
+      ['Operator', 'Since', ...ledgers.map(({ title }) => title)],
+      Object.entries(operators).map(([name, since]) => [name, since, ...marks(name)]),
+    ),
+  ]);
+  const refusals = new Map(ledgers.flatMap((ledger) => ledger.refusals).map(({ reason, cases }) => [reason, cases]));
+  const rows = [...refusals].map(([reason, cases]) => [cases.length, reason]);
+  return `${[INTRODUCTION, CHOICES, table(['Cases', 'Reason'], rows), ...sections].join('\n\n')}\n`;
+}
