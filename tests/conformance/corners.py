@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
+import contrib
+import networks
 import numpy as np
 from case import Case
 from onnx import TensorProto
@@ -233,6 +235,8 @@ def corner_cases() -> Iterator[Case]:
         signals,
         text,
         classical,
+        *networks.GROUPS,
+        *contrib.GROUPS,
     ]:
         seen = Counter()
         for case in group():

@@ -117,9 +117,7 @@ def resizes() -> Iterator[Case]:
     yield one_node("Resize", 11, x, absent, floats([1, 1, 2, 2]), coordinate_transformation_mode="tf_half_pixel_for_nn")
     yield one_node("Resize", 11, x, absent, absent, ints([1, 2, 3, 15]), mode="linear")
     yield one_node("Resize", 13, codes(np.uint8, 2, 3, 4), None, floats([2, 1, 1.5]))
-    yield one_node(
-        "Resize", 13, noise(1, 2, 3, 4, 5), None, None, ints([1, 2, 5, 3, 8]), mode="linear"
-    )
+    yield one_node("Resize", 13, noise(1, 2, 3, 4, 5), None, None, ints([1, 2, 5, 3, 8]), mode="linear")
     for mode in ["linear", "cubic"]:
         yield one_node("Resize", 18, x, None, None, ints([4, 3]), axes=[3, 2], mode=mode, antialias=1)
     for mode in ["nearest", "linear", "cubic"]:
@@ -157,7 +155,8 @@ def norms() -> Iterator[Case]:
     for name, opset, axis in product(["Softmax", "LogSoftmax", "Hardmax"], [11, 13], [None, 0, -2, 3]):
         yield one_node(name, opset, x, axis=axis)
     yield one_node("Softmax", 13, floats([[1e30, -1e30, -np.inf], [-1e4, -1e4, -np.inf]]))
-    yield one_node("Softmax", 13, noise(2, 0, 3))
+    for name, axis in product(["Softmax", "Hardmax"], [1, 2]):
+        yield one_node(name, 13, noise(2, 0, 3), axis=axis)
 
 
 def recurrent_inputs(gates: int, directions: int) -> list[np.ndarray]:

@@ -37,7 +37,10 @@ impl Stretch {
         match coordinates {
             Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if self.output == 1 => 0.0,
             Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (x + 0.5) / scale - 0.5,
-            Coordinates::HalfPixelSymmetric => input / 2.0 * (1.0 - output / (scale * input)) + (x + 0.5) / scale - 0.5,
+            Coordinates::HalfPixelSymmetric => {
+                let offset = input / 2.0 * (1.0 - output / (scale * input));
+                (f64::from(offset) + (f64::from(x) + 0.5) / f64::from(scale) - 0.5) as f32
+            }
             Coordinates::AlignCorners => x * (input - 1.0) / (output - 1.0),
             Coordinates::Asymmetric => x / scale,
             Coordinates::TfHalfPixelForNearest => (x + 0.5) / scale,

@@ -21,7 +21,7 @@ pub const OPERATORS: &[Operator] = &[
     op("Sigmoid", 1, |node, b| unary(node, b, Unary::Sigmoid)),
     op("Softplus", 1, |node, b| unary(node, b, Unary::Softplus)),
     op("Softsign", 1, |node, b| unary(node, b, Unary::Softsign)),
-    op("Swish", 24, swish),
+    op("Swish", 24, |node, b| swish(b, node.input(0)?, node.get("alpha", 1.0)?)),
     // These four were experimental operators in the first opsets, and old models still hold them.
     op("Affine", 1, |node, b| unary(node, b, Unary::Affine(node.get("alpha", 1.0)?, node.get("beta", 0.0)?))),
     op("ImageScaler", 1, image_scaler),
@@ -54,12 +54,12 @@ fn mish(b: &mut Builder, x: Value) -> Result<Value> {
     b.binary(Binary::Mul, x, gate)
 }
 
-fn swish(node: &Node, b: &mut Builder) -> Result<Value> {
-    let alpha = node.get("alpha", 1.0f32)?;
+/// `x * sigmoid(alpha * x)`.
+pub fn swish(b: &mut Builder, x: Value, alpha: f32) -> Result<Value> {
     if alpha == 1.0 {
-        return unary(node, b, Unary::Silu);
+        return b.unary(Unary::Silu, x);
     }
-    in_floats(b, node.input(0)?, &|b, x| {
+    in_floats(b, x, &|b, x| {
         let scaled = b.binary_scalar(Binary::Mul, x, alpha.into())?;
         let gate = b.unary(Unary::Sigmoid, scaled)?;
         b.binary(Binary::Mul, x, gate)

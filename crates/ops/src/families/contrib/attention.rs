@@ -146,12 +146,17 @@ fn multi_head(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
     let twice = b.binary_scalar(Binary::Mul, width, 2.0)?;
     let bounds = [Size::Is(0), Size::List(width), Size::List(twice), Size::Is(i64::MAX)];
     for (index, operand) in operands.iter_mut().enumerate() {
-        // Keys and values that are already split come from a cache, and have their bias.
-        if index == 0 || b.fact(*operand).rank() != Some(4) {
-            let bias = node.optional(3).map(|bias| slice(b, bias, 0, bounds[index], bounds[index + 1])).transpose()?;
-            let biased = combine(b, Binary::Add, *operand, bias)?;
-            *operand = split_heads(b, biased, heads)?;
-        }
+        let bias = node.optional(3).map(|bias| slice(b, bias, 0, bounds[index], bounds[index + 1])).transpose()?;
+        let inputs = Vec::from_iter([*operand].into_iter().chain(bias));
+        let split = with_ranks(b, &inputs, b.dtype(query), move |b, inputs, ranks| {
+            // Keys and values that are already split come from a cache, and have their bias.
+            if index > 0 && ranks[0] == 4 {
+                return Ok(inputs[0]);
+            }
+            let biased = combine(b, Binary::Add, inputs[0], inputs.get(1).copied())?;
+            split_heads(b, biased, heads)
+        })?;
+        *operand = of_rank(b, split, 4, "an input")?;
     }
     attend(node, b, operands, Extras::read(node, [4, 5]), [node.optional(6), node.optional(7)])
 }

@@ -1,11 +1,13 @@
 //! Float operators that ONNX Runtime's optimiser makes out of standard ones.
 
 use super::{multi, op};
+use crate::families::basic::activation::swish;
 use crate::families::common::{gather, positions, widened};
-use crate::families::network::activation::{named, swish};
+use crate::families::network::activation::named;
 use crate::families::network::conv::{causal, conv};
 use crate::families::network::norm::Norm;
 use crate::families::network::product::{gemm, scaled_product};
+use crate::families::network::quantize::dequantize;
 use crate::families::network::tools::{
     Size, cast_like, clamp, combine, of_rank, only, permute, scaled, swap_last, zeros,
 };
@@ -23,7 +25,12 @@ pub const OPERATORS: &[Operator] = &[
     op("TransposeMatMul", fused_matmul),
     multi("SkipLayerNormalization", |node, b| skip_norm(node, b, true)),
     multi("SkipSimplifiedLayerNormalization", |node, b| skip_norm(node, b, false)),
-    multi("EmbedLayerNormalization", embed_norm),
+    multi("EmbedLayerNormalization", |node, b| embed_norm(node, b, node.optional(8), &|_, _, rows| Ok(rows))),
+    multi("QEmbedLayerNormalization", |node, b| {
+        embed_norm(node, b, None, &|b, input, codes| {
+            dequantize(b, codes, node.input(input + 6)?, node.optional(input + 11))
+        })
+    }),
     multi("CausalConvWithState", |node, b| {
         only(node, &[("ndim", 1), ("channels_last", 0)])?;
         causal(node, b)
@@ -95,19 +102,25 @@ fn skip_norm(node: &Node, b: &mut Builder, center: bool) -> Result<Vec<Value>> {
     Ok(vec![cast_like(b, y, x)?, mean, inverse, cast_like(b, sum, x)?])
 }
 
-fn embed_norm(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
+/// Turns elements of the input with this index into floats.
+type Decode<'a> = &'a dyn Fn(&mut Builder, usize, Value) -> Result<Value>;
+
+fn embed_norm(node: &Node, b: &mut Builder, places: Option<Value>, decode: Decode) -> Result<Vec<Value>> {
     // It only says whether the second output is used.
     node.ignore(&["mask_index_type"]);
     let ids = of_rank(b, node.input(0)?, 2, "input_ids")?;
-    let places = node.optional(8).map_or_else(|| positions(b, ids, 1), Ok)?;
-    let (words, placed) = (gather(b, node.input(2)?, ids, 0)?, gather(b, node.input(3)?, places, 0)?);
-    let mut sum = b.binary(Binary::Add, words, placed)?;
-    if let Some(segment_ids) = node.optional(1) {
-        let segments = gather(b, node.input(4)?, segment_ids, 0)?;
-        sum = b.binary(Binary::Add, sum, segments)?;
-    }
-    let norm = Norm { axis: -1, epsilon: node.get("epsilon", EPSILON)?, center: true };
-    let y = norm.apply(b, sum, node.input(5)?, Some(node.input(6)?))?;
+    let places = places.map_or_else(|| positions(b, ids, 1), Ok)?;
+    let mut read = |input, rows: Option<Value>| {
+        let table = node.input(input)?;
+        let elements = rows.map_or(Ok(table), |rows| gather(b, table, rows, 0))?;
+        decode(b, input, elements)
+    };
+    let (words, placed, scale, shift) = (read(2, Some(ids))?, read(3, Some(places))?, read(5, None)?, read(6, None)?);
+    let segments = node.optional(1).map(|segment_ids| read(4, Some(segment_ids))).transpose()?;
+    let sum = b.binary(Binary::Add, words, placed)?;
+    let sum = combine(b, Binary::Add, sum, segments)?;
+    let y =
+        Norm { axis: -1, epsilon: node.get("epsilon", EPSILON)?, center: true }.apply(b, sum, scale, Some(shift))?;
     let lengths = match node.optional(7) {
         Some(mask) => {
             let is_token = b.binary_scalar(Binary::Equal, mask, 1.0)?;

@@ -120,6 +120,11 @@ fn group_query(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
         exposed: exposed.filter(|_| node.wants(3)),
         ..Attention::new([q, filled[0], filled[1]], scale(node)?, mask(node, b, q, total, places, ends)?)
     };
-    let (y, scores) = attention.build(b)?;
+    let (y, mut scores) = attention.build(b)?;
+    // A hidden key's score is reported as zero.
+    if let Some(scores) = &mut scores {
+        let (is_hidden, zero) = (b.binary_scalar(Binary::Equal, *scores, f64::NEG_INFINITY)?, zero_like(b, q)?);
+        *scores = b.select(is_hidden, zero, *scores)?;
+    }
     Ok([merge_heads(b, y)?, caches[0], caches[1]].into_iter().chain(scores).collect())
 }

@@ -1,6 +1,7 @@
 //! Activations that another operator names in an attribute, and the gated units.
 
-use super::tools::{combine, scaled};
+use super::tools::combine;
+use crate::families::basic::activation::swish;
 use crate::families::common::in_floats;
 use crate::table::op;
 use crate::{Node, Operator};
@@ -21,16 +22,6 @@ fn gated(node: &Node, b: &mut Builder, activate: &dyn Fn(&mut Builder, Value) ->
         let opened = activate(b, gate)?;
         combine(b, Binary::Mul, opened, x)
     })
-}
-
-/// `x * sigmoid(alpha * x)`.
-pub fn swish(b: &mut Builder, x: Value, alpha: f32) -> Result<Value> {
-    if alpha == 1.0 {
-        return b.unary(Unary::Silu, x);
-    }
-    let stretched = scaled(b, x, alpha)?;
-    let gate = b.unary(Unary::Sigmoid, stretched)?;
-    b.binary(Binary::Mul, x, gate)
 }
 
 /// The activation of this name, in any case. It takes its alpha and its beta from the front of the lists, if it has them.

@@ -2,7 +2,7 @@
 
 use super::conv::conv_settings;
 use super::tools::{clamp, combine, on_axis};
-use crate::families::common::{gather, positions, widened};
+use crate::families::common::{gather, positions, widened, with_ranks};
 use crate::table::{multi, op};
 use crate::{Node, Operator};
 use weft_graph::{Binary, Builder, DType, Dim, Expr, Prim, Result, Term, Unary, Value, ensure, error, geometry};
@@ -114,7 +114,14 @@ pub fn dequantize_linear(node: &Node, b: &mut Builder) -> Result<Value> {
 /// A left operand's scale or zero point. A vector has an entry for each row.
 fn per_row(b: &mut Builder, table: Value) -> Result<Value> {
     let table = simplified(b, table)?;
-    if b.fact(table).rank() == Some(1) { b.unsqueeze(table, &[1]) } else { Ok(table) }
+    with_ranks(
+        b,
+        &[table],
+        b.dtype(table),
+        |b, inputs, ranks| {
+            if ranks[0] == 1 { b.unsqueeze(inputs[0], &[1]) } else { Ok(inputs[0]) }
+        },
+    )
 }
 
 fn zero_point(b: &mut Builder, zero: Option<Value>, operand: Value) -> Result<Value> {

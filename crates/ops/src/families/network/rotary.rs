@@ -1,11 +1,11 @@
 //! Rotary position embeddings.
 
 use super::heads::{merge_heads, split_heads};
-use super::tools::{Size, cast_like, combine, flip, of_rank, only, positive, reshape, slice};
+use super::tools::{Size, cast_like, combine, flip, of_rank, only, reshape, slice};
 use crate::families::common::{gather, positions, widened, with_ranks};
 use crate::table::{MICROSOFT, op};
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, DType, Dim, Result, Tensor, Value, ensure};
+use weft_graph::{Binary, Builder, Dim, Result, Tensor, Value, ensure};
 
 pub const OPERATORS: &[Operator] =
     &[op("RotaryEmbedding", 23, standard), op("RotaryEmbedding", 1, microsoft).of(MICROSOFT)];
@@ -49,50 +49,65 @@ impl Angles {
     }
 }
 
-/// Rotates `heads`, which is the node's input as `[batch, heads, length, depth]`, and undoes that split.
-fn embed(node: &Node, b: &mut Builder, heads: Value, is_merged: bool, angles: Angles) -> Result<Value> {
-    let asked: usize = node.get("rotary_embedding_dim", 0)?;
-    let turned = if asked > 0 { asked.into() } else { b.fact(heads).dim(3) };
-    let pairs = b.fact(angles.0[0]).dim(2);
-    ensure!(!turned.differs(pairs.times(Dim::fixed(2))), "{pairs:?} angles do not turn {turned:?} elements");
-    let y = angles.rotate(b, heads, node.get("interleaved", false)?)?;
-    if is_merged { merge_heads(b, y) } else { Ok(y) }
+/// The attributes of both operators.
+#[derive(Clone, Copy)]
+struct Embedding {
+    /// Zero if it is not given.
+    heads: usize,
+    /// How many elements of a head are turned, or zero for all.
+    turned: usize,
+    interleaved: bool,
+}
+
+impl Embedding {
+    /// `inputs` are `x`, the cosines, the sines, and the positions if those two are tables.
+    fn apply(self, b: &mut Builder, inputs: &[Value], ranks: &[usize]) -> Result<Value> {
+        let (x, tables, is_merged) = (inputs[0], [inputs[1], inputs[2]], ranks[0] == 3);
+        let heads = match self.heads {
+            _ if !is_merged => of_rank(b, x, 4, "the input")?,
+            0 => {
+                ensure!(self.turned == 0, "rotary_embedding_dim needs num_heads");
+                let pairs = b.dim(tables[0], -1)?;
+                let depth = b.binary_scalar(Binary::Mul, pairs, 2.0)?;
+                let split = reshape(b, x, &[Size::Of(x, 0), Size::Of(x, 1), Size::Is(-1), Size::List(depth)])?;
+                b.transpose(split, &[0, 2, 1, 3])?
+            }
+            count => split_heads(b, x, count)?,
+        };
+        let angles = match ranks.get(3) {
+            None => Angles(tables),
+            Some(2) => Angles::at(b, tables, inputs[3])?,
+            // A single number is the position of the first token.
+            Some(_) => {
+                let (offsets, first) = (positions(b, heads, 2)?, b.reshape_to(inputs[3], &[1, 1])?);
+                let places = combine(b, Binary::Add, offsets, first)?;
+                Angles::at(b, tables, places)?
+            }
+        };
+        let turned = if self.turned > 0 { self.turned.into() } else { b.fact(heads).dim(3) };
+        let pairs = b.fact(tables[0]).dim(-1);
+        ensure!(!turned.differs(pairs.times(Dim::fixed(2))), "{pairs:?} angles do not turn {turned:?} elements");
+        let y = angles.rotate(b, heads, self.interleaved)?;
+        if is_merged { merge_heads(b, y) } else { Ok(y) }
+    }
+}
+
+fn embed(node: &Node, b: &mut Builder, inputs: &[Value]) -> Result<Value> {
+    let embedding = Embedding {
+        heads: node.get("num_heads", 0)?,
+        turned: node.get("rotary_embedding_dim", 0)?,
+        interleaved: node.get("interleaved", false)?,
+    };
+    with_ranks(b, inputs, b.dtype(inputs[0]), move |b, inputs, ranks| embedding.apply(b, inputs, ranks))
 }
 
 fn standard(node: &Node, b: &mut Builder) -> Result<Value> {
-    let [x, cos, sin] = node.inputs()?;
-    let has_count = node.get("num_heads", 0usize)? > 0;
-    let is_merged = b.fact(x).rank().map_or(has_count, |rank| rank == 3);
-    let heads = if is_merged { split_heads(b, x, positive(node, "num_heads")?)? } else { of_rank(b, x, 4, "X")? };
-    let angles = node.optional(3).map_or(Ok(Angles([cos, sin])), |places| Angles::at(b, [cos, sin], places))?;
-    embed(node, b, heads, is_merged, angles)
+    embed(node, b, &Vec::from_iter(node.inputs::<3>()?.into_iter().chain(node.optional(3))))
 }
 
 fn microsoft(node: &Node, b: &mut Builder) -> Result<Value> {
     only(node, &[("is_packed_batching", 0)])?;
     ensure!(node.get("scale", 1.0f32)? == 1.0, "only a scale of 1 is supported");
-    let ([x, ids, cos, sin], count) = (node.inputs()?, node.get("num_heads", 0)?);
-    let is_merged = b.fact(x).rank() != Some(4);
-    let heads = match count {
-        _ if !is_merged => x,
-        0 => {
-            let (x, pairs) = (of_rank(b, x, 3, "the input")?, b.dim(cos, 1)?);
-            let depth = b.binary_scalar(Binary::Mul, pairs, 2.0)?;
-            let split = reshape(b, x, &[Size::Of(x, 0), Size::Of(x, 1), Size::Is(-1), Size::List(depth)])?;
-            b.transpose(split, &[0, 2, 1, 3])?
-        }
-        _ => split_heads(b, x, count)?,
-    };
-    // A single number is the position of the first token.
-    let offsets = positions(b, heads, 2)?;
-    let places = with_ranks(b, &[ids, offsets], DType::I64, |b, inputs, ranks| {
-        if ranks[0] == 2 {
-            return b.cast(inputs[0], DType::I64);
-        }
-        let first = b.reshape_to(inputs[0], &[1, 1])?;
-        combine(b, Binary::Add, inputs[1], first)
-    })?;
-    let places = of_rank(b, places, 2, "position_ids")?;
-    let angles = Angles::at(b, [cos, sin], places)?;
-    embed(node, b, heads, is_merged, angles)
+    let [x, places, cos, sin] = node.inputs()?;
+    embed(node, b, &[x, cos, sin, places])
 }

@@ -57,7 +57,8 @@ impl Sampler {
         let (width, position) = match self.interpolation {
             Interpolation::Nearest(_) => (1, self.fold(position.round_ties_even(), size)),
             Interpolation::Linear => (2, self.fold(position, size)),
-            Interpolation::Cubic { .. } => (4, self.fold(position, size)),
+            // As in PyTorch, only the taps are brought back. They overshoot just outside a border.
+            Interpolation::Cubic { .. } => (4, position),
         };
         let (first, outer) = (position.floor() - f64::from((width - 1) / 2), self.taps.len());
         self.taps.try_reserve(outer * width as usize).map_err(|_| error!("out of memory: too many axes to sample"))?;

@@ -1,6 +1,6 @@
 //! Softmax and its kin, and the losses built on them.
 
-use super::tools::{cast_like, combine, keep_where, on_axis, reshape_like};
+use super::tools::{Size, cast_like, combine, keep_where, on_axis, pad_to, reshape_like};
 use crate::families::common::{gather, positions, widened};
 use crate::table::{multi, op};
 use crate::{Node, Operator};
@@ -24,7 +24,9 @@ pub fn softmax(b: &mut Builder, x: Value, axis: i64) -> Result<Value> {
 }
 
 fn hardmax(b: &mut Builder, x: Value, axis: i64) -> Result<Value> {
-    let best = b.add(Prim::ArgReduce { axis, largest: true, last_index: false, keep_dims: true }, &[x])?;
+    // An empty axis has no largest element, but is no error here.
+    let filled = pad_to(b, x, axis, Size::Is(1), 0.0)?;
+    let best = b.add(Prim::ArgReduce { axis, largest: true, last_index: false, keep_dims: true }, &[filled])?;
     let places = positions(b, x, axis)?;
     let places = on_axis(b, places, x, axis)?;
     let is_best = b.binary(Binary::Equal, places, best)?;
