@@ -62,14 +62,16 @@ function writeGlue(name, { glue, types }) {
 /**
  * wasm-bindgen's glue keeps its instance in module state. Inside a function, each call makes the glue for another
  * instance, which is how the package starts afresh after a trap.
+ * @param {string} name
  * @param {Compiled} compiled
  */
-async function writeGlueFactory({ glue }) {
+async function writeGlueAndFactory(name, compiled) {
+  writeGlue(name, compiled);
   const { transform } = await import('esbuild');
-  const { code } = await transform(glue, { format: 'iife', globalName: 'glue' });
-  writeGlue('core-factory', {
+  const { code } = await transform(compiled.glue, { format: 'iife', globalName: 'glue' });
+  writeGlue(`${name}-factory`, {
     glue: `export default function makeGlue() {\n${code}return glue;\n}\n`,
-    types: "export default function makeGlue(): typeof import('./core.js');\n",
+    types: `export default function makeGlue(): typeof import('./${name}.js');\n`,
   });
 }
 
@@ -117,9 +119,8 @@ export async function buildPackage({ out = inRoot('pkg'), dev = false, tract = f
   const binaries = await compileAll(dev, tract);
 
   await withLock(inRoot('target', 'bundle'), async () => {
-    writeGlue('core', binaries.relaxed);
-    await writeGlueFactory(binaries.relaxed);
-    if (tract) writeGlue('tract', binaries.tract);
+    await writeGlueAndFactory('core', binaries.relaxed);
+    if (tract) await writeGlueAndFactory('tract', binaries.tract);
     const digests = Object.values(binaries).map(({ wasm }) => createHash('sha256').update(wasm).digest('hex'));
     const inputs = [TEMPLATE, inRoot('scripts', 'build'), inRoot('package-lock.json'), ...DOCUMENTS];
     // The key covers the output too, and is kept outside it: the package holds only what users get.
