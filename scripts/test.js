@@ -85,7 +85,8 @@ async function nodeSuites(folder) {
     .filter((file) => suffixes.some((suffix) => file.endsWith(suffix)))
     .map((file) => `${folder}/${file}`);
   if (files.length === 0) throw new Error(`${folder} has no tests to run.`);
-  const options = ['--test-reporter=spec', '--test-concurrency=2'];
+  const minutesForAFile = full ? 60 : 10;
+  const options = ['--test-reporter=spec', '--test-concurrency=2', `--test-timeout=${minutesForAFile * 60_000}`];
   await run(process.execPath, ['--test', ...options, ...files.sort()]);
 }
 

@@ -25,11 +25,14 @@ const strictHost = await serve({
   headers: { 'content-security-policy': "script-src 'self' 'wasm-unsafe-eval'" },
 });
 const devServer = await viteDev(folder);
-after(() => Promise.all([cdn, host, strictHost, devServer].map((server) => server.close())));
+// Up to version 7, the dev server moves a dependency's script away from its wasm.
+const olderDevServer = await viteDev((await createPackagingApp()).folder, { release: 'vite-7' });
+after(() => Promise.all([cdn, host, strictHost, devServer, olderDevServer].map((server) => server.close())));
 
 /** A title, a page, and the global functions of that page that run the model. */
 const ENVIRONMENTS = [
   ['Vite dev server', devServer.url, ['inPage', 'inWorker']],
+  ['Vite 7 dev server', olderDevServer.url, ['inPage', 'inWorker']],
   ['Vite build', `${host.url}/vite/`, ['inPage', 'inWorker']],
   ['webpack', `${host.url}/webpack/`, ['inPage', 'inWorker']],
   ['bare module', `${host.url}/bare.html`, ['inPage', 'inWorker', 'inServiceWorker']],

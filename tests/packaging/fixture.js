@@ -10,10 +10,10 @@ export const RESULT = [15, 19, 0];
 
 export const SOURCES = inRoot('tests', 'packaging', 'app');
 
-/** Puts the model where Vite serves static files from, and gives its path. */
+/** Puts the model in the app, and gives its path. */
 export async function addModel(folder) {
   const made = await generated('packaging-model', inRoot('tests', 'packaging', 'model.py'));
-  const path = join(folder, 'public', 'model.onnx');
+  const path = join(folder, 'models', 'model.onnx');
   cpSync(join(made, 'model.onnx'), path);
   return path;
 }

@@ -24,7 +24,7 @@ for (const [type, load] of Object.entries(LOADERS)) {
 
   test(`${type}: runs a model from an absolute or a relative path`, async () => {
     assert.deepEqual(await runModel('weft-onnx', model), RESULT);
-    assert.deepEqual(await runModel('weft-onnx', 'public/model.onnx'), RESULT);
+    assert.deepEqual(await runModel('weft-onnx', 'models/model.onnx'), RESULT);
   });
 
   test(`${type}: runs under npm's alias, even with settings meant for a browser`, async () => {

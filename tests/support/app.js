@@ -53,8 +53,8 @@ export async function createApp(sources, { names = ['weft-onnx'], withClients = 
 }
 
 /** Vite with no setting that bears on how a package loads. Links are kept, so that clients find the app's packages. */
-async function viteFor(root, alias) {
-  const vite = await importAppPackage('vite');
+async function viteFor(root, { alias, release = 'vite' } = {}) {
+  const vite = await importAppPackage(release);
   const warnings = [];
   const note = (text) => void warnings.push(text);
   const customLogger = { ...vite.createLogger('silent'), warn: note, warnOnce: note, error: note };
@@ -63,16 +63,16 @@ async function viteFor(root, alias) {
 }
 
 /** Starts Vite's development server. */
-export async function viteDev(root, { alias } = {}) {
-  const { vite, warnings, config } = await viteFor(root, alias);
+export async function viteDev(root, options) {
+  const { vite, warnings, config } = await viteFor(root, options);
   const server = await vite.createServer({ ...config, server: { host: '127.0.0.1', port: 0, watch: null } });
   await server.listen();
   return { url: server.resolvedUrls.local[0], warnings, close: () => server.close() };
 }
 
 /** Builds index.html into the app's folder `out`, and gives the warnings. */
-export async function viteBuild(root, out, { alias } = {}) {
-  const { vite, warnings, config } = await viteFor(root, alias);
+export async function viteBuild(root, out, options) {
+  const { vite, warnings, config } = await viteFor(root, options);
   await vite.build({ ...config, build: { outDir: out } });
   return warnings;
 }

@@ -1,4 +1,4 @@
-import ort from 'weft-onnx/wasm';
+import ort from 'weft-onnx';
 
 import { answer } from './check.js';
 

@@ -19,7 +19,7 @@ export async function check(ort, { proxy }) {
     };
   }
   ort.env.wasm.proxy = proxy;
-  return { result: await runModel(ort, '/public/model.onnx'), workers };
+  return { result: await runModel(ort, '/models/model.onnx'), workers };
 }
 
 /** In a worker: answers the message that `ask` sent. */
