@@ -3,6 +3,7 @@ import { Channel, type PageSide, type WorkerSide } from './channel.js';
 import type { HostTensor } from './core.js';
 import { bytesOf, copyOf } from './elements.js';
 import type { Cancellable, Description, Engine, EngineOptions, FileLoader, Job, Outcome } from './engine.js';
+import { locate } from './package-files.js';
 import { withinInitTimeout } from './start.js';
 import { ignore, untilAborted } from './waiting.js';
 
@@ -10,7 +11,7 @@ import { ignore, untilAborted } from './waiting.js';
 function spawn(): Worker {
   if (typeof Worker !== 'function') throw new Error('workers cannot be started here');
   // The script is self-contained. Outside `new Worker(…)`, every bundler copies it as it is.
-  const script = new URL('./worker.js', import.meta.url);
+  const script = locate(new URL('./worker.js', import.meta.url));
   if (script.origin === globalThis.origin) return new Worker(script, { type: 'module', name: 'weft' });
   const stub = new Blob([`import ${JSON.stringify(script.href)};`], { type: 'text/javascript' });
   return new Worker(URL.createObjectURL(stub), { type: 'module', name: 'weft' });
@@ -92,9 +93,9 @@ class RemoteEngine implements Engine {
     const { outputs, steps } = await channel
       .call('run', this.model, {
         ...job,
-        feeds: job.feeds.map(({ type, dims, data }) => ({ type, dims: plain(dims), data: copyOf(data) })),
+        feeds: (job.feeds as HostTensor[]).map(({ type, dims, data }) => ({ type, dims: plain(dims), data: copyOf(data) })),
         fetches: job.fetches.slice(),
-        targets: job.targets?.map((target) => target && { type: target.type, dims: plain(target.dims) }),
+        targets: job.targets?.map((target) => target && { type: target.type, dims: plain(target.dims!) }),
       })
       .finally(() => signal.removeEventListener('abort', cancel));
     signal.throwIfAborted();

@@ -4,6 +4,7 @@ import { Core } from './core.js';
 import { env } from './env.js';
 import { type Address, compileBytes, compileFile, isAddress, isInMemory, isNode, viewOf } from './files.js';
 import { pageLog } from './log.js';
+import { compileOwn } from './package-files.js';
 import { untilAborted } from './waiting.js';
 
 /** Whether a function that applies one instruction to two vectors is valid here. */
@@ -75,7 +76,7 @@ async function load(signal: AbortSignal): Promise<Core> {
   }
 
   pageLog.verbose(`Loading ${build.name}`);
-  return instantiate(await compileFile(build.url(), signal));
+  return instantiate(await compileOwn(build.url(), signal));
 }
 
 const LONGEST_TIMER = 2 ** 31 - 1;

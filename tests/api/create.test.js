@@ -3,7 +3,10 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { gzipSync } from 'node:zlib';
 
 import { serve } from '../support/index.js';
@@ -52,6 +55,19 @@ describe('sources', () => {
     const session = await create(bytes);
     assert.deepEqual(bytes, MODEL);
     bytes.fill(0);
+    await assertAffine(session);
+  });
+
+  test('a session keeps neither its model nor its external data alive', async () => {
+    setFlagsFromString('--expose-gc');
+    const files = [];
+    const watched = (bytes) => (files.push(new WeakRef(bytes.buffer)), bytes);
+    const session = await create(watched(bytesOf('external/beside')), {
+      externalData: [{ path: 'weights.bin', data: watched(WEIGHTS.slice()) }],
+    });
+    await sleep(0);
+    runInNewContext('gc')();
+    assert.ok(files.every((file) => file.deref() === undefined));
     await assertAffine(session);
   });
 

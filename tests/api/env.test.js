@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, test } from 'node:test';
 
 import { PACKAGE } from '../support/index.js';
@@ -39,9 +41,13 @@ test('a wrong flag is named', async () => {
 });
 
 describe('loading the wasm', () => {
+  const scriptAlone = (_, response) =>
+    response.setHeader('content-type', 'text/javascript').end(readFileSync(join(PACKAGE, 'index.js')));
   const inPage = usePages({
-    mounts: { '/copy': PACKAGE },
+    mounts: { '/copy': PACKAGE, '/node_modules/onnxruntime-web': PACKAGE },
     routes: {
+      '/node_modules/.vite/deps/chunk.js': scriptAlone,
+      '/bundle/main.js': scriptAlone,
       '/stalled.wasm': () => {},
       '/app/weft-relaxed.wasm': (_, response) => response.writeHead(200, { 'content-type': 'text/html' }).end('<p>'),
     },
@@ -104,6 +110,25 @@ describe('loading the wasm', () => {
     assert.match(missing, /absent\.wasm": status 404/);
     assert.match(late, /initTimeout, 50 ms/);
     assert.deepEqual(sum, SUM);
+  });
+
+  test("a script in the cache of Vite's dev server finds the installed package's files", async () => {
+    const [sum, ...files] = await inPage(async () => {
+      globalThis.ort = await import('/node_modules/.vite/deps/chunk.js?v=1');
+      ort.env.wasm.proxy = true;
+      const files = helpers.watchLoading();
+      return [await helpers.works(), ...files.slice(-2)];
+    });
+    const folder = '/node_modules/onnxruntime-web';
+    assert.deepEqual([sum, ...files], [SUM, `${folder}/weft-relaxed.wasm`, `${folder}/worker.js`]);
+  });
+
+  test('a script that was moved without its wasm says what to do', async () => {
+    const message = await inPage(async () => {
+      globalThis.ort = await import('/bundle/main.js');
+      return helpers.failure(helpers.works());
+    });
+    assert.match(message, /bundle\/weft-relaxed\.wasm": status 404.*env\.wasm\.wasmPaths/);
   });
 
   test('the model downloads while the wasm does', async () => {

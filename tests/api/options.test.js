@@ -52,6 +52,7 @@ test('a wrong session option is named, with its value and what is allowed', asyn
     [{ preferredOutputLocation: { y: 'disk' } }, /preferredOutputLocation\.y .*"disk"/],
     [{ extra: 'x' }, /extra must be an object/],
     [{ extra: { a: { b() {} } } }, /extra\.a\.b must be a string.*but is a function/],
+    [{ extra: { a: new Uint8Array(1e7) } }, /extra\.a must be .* plain object, but is .*Uint8Array/],
     [{ intraOpNumThreads: -1 }, /intraOpNumThreads/],
     [{ executionProviders: 'wasm' }, /executionProviders must be an array/],
     [provider({}), /executionProviders must be an array of names/],

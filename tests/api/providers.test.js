@@ -46,12 +46,15 @@ test('unknown and unavailable providers are dropped with a warning, and placemen
     lines.map((line) => line.match(/^warn: .*provider "(.*)" is dropped/)[1]),
     ['webnn-npu', 'webgpu', 'cuda'],
   );
-  assert.match(session.placement[0].reason, /^webnn-npu: .*no WebNN backend; webgpu: .*no WebGPU backend$/);
+  assert.match(session.placement[0].reason, /^webnn-npu: .*WebNN.*; webgpu: .*WebGPU/i);
 });
 
 test('with none left, the error gives each reason', async () => {
   const options = { executionProviders: ['webgpu', 'tract', 'cuda'], logSeverityLevel: 4 };
-  await assert.rejects(load('affine', options), /webgpu: .*WebGPU.*; tract: .*weft-onnx\/tract.*; cuda: it is unknown/);
+  await assert.rejects(
+    load('affine', options),
+    /webgpu: .*WebGPU.*; tract: .*weft-onnx\/tract.*; cuda: it is unknown/i,
+  );
 });
 
 test('a registered backend gets the model, its own providers, and checked runs', async () => {

@@ -114,7 +114,7 @@ impl Element {
 
     pub fn new_array(&self, count: usize) -> Result<JsValue> {
         let length = Array::of1(&JsValue::from_f64(self.length_for(count) as f64));
-        let array = Reflect::construct(&self.class, &length).map(JsValue::from);
+        let array = Reflect::construct(&self.class, &length);
         array.map_err(|_| error!("out of memory for {count} elements of {}", self.dtype))
     }
 

@@ -1,6 +1,6 @@
 //! The option `extra`: a nested object of settings, which stands for a list of dotted keys.
 
-use crate::fields::{Field, is_record, text_of};
+use crate::fields::{Field, class_of, is_record, text_of};
 use wasm_bindgen::JsValue;
 use weft_graph::{Result, ensure};
 
@@ -36,14 +36,15 @@ impl Walk {
             self.entries += 1;
             ensure!(self.entries <= MAX_ENTRIES, "extra has more than the limit of {MAX_ENTRIES} entries.");
             let (key, value) = (format!("{prefix}{key}"), &field.value);
-            if is_record(value) {
+            // Bytes and other built-in objects hold no settings, and may have millions of keys.
+            if is_record(value) && class_of(value).is_undefined() {
                 self.visit(&field, &format!("{key}."))?;
             } else if let Some(flag) = value.as_bool() {
                 self.settings.push((key, u8::from(flag).to_string()));
             } else if field.is_given() {
                 field.check(
                     value.is_string() || value.as_f64().is_some(),
-                    "a string, a number, a boolean or an object",
+                    "a string, a number, a boolean or a plain object",
                 )?;
                 self.settings.push((key, text_of(value)));
             }
