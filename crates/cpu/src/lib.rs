@@ -6,6 +6,7 @@
 mod arena;
 mod kernel;
 mod lower;
+mod packing;
 mod plan;
 mod planner;
 mod segment;

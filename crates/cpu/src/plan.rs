@@ -17,7 +17,7 @@ pub struct Workspace(Buffer);
 pub struct Io<'a> {
     pub reads: &'a [&'a [u8]],
     pub output: &'a mut [u8],
-    pub scratch: &'a mut [u8],
+    pub scratch: &'a mut [f32],
 }
 
 pub fn typed<T: Pod>(bytes: &[u8]) -> &[T] {
@@ -128,7 +128,7 @@ impl Run<'_> {
         };
         let reads: Vec<&[u8]> = step.reads.iter().map(read).collect();
         let written = output.len();
-        (step.kernel)(Io { reads: &reads, output, scratch })?;
+        (step.kernel)(Io { reads: &reads, output, scratch: typed_mut(scratch) })?;
         Ok(written)
     }
 

@@ -54,7 +54,7 @@ impl Planner {
         self.boxed_step(task, Box::new(kernel))
     }
 
-    fn boxed_step(&mut self, task: Task, kernel: Kernel) -> Result<View> {
+    pub fn boxed_step(&mut self, task: Task, kernel: Kernel) -> Result<View> {
         let Task { name, reads, dtype, shape, scratch, flops } = task;
         let count = checked_count(shape, dtype.width())?;
         let scratch_bytes = checked_count(&[scratch], 4)? * 4;

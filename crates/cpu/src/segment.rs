@@ -1,6 +1,7 @@
 //! A segment on the CPU: what is done once at load, and planning and running it.
 
-use crate::lower::{self, Packing};
+use crate::lower::{self, takes_epilogue};
+use crate::packing::{Packing, packings};
 use crate::plan::{Plan, Workspace};
 use crate::planner::Planner;
 use std::collections::HashMap;
@@ -79,7 +80,7 @@ fn pair_epilogues(graph: &Graph, notes: &mut [Notes]) {
         let is_only_read_here =
             |input: &&Value| uses[input.0] == node.inputs.iter().filter(|other| other == input).count();
         let sources = node.inputs.iter().filter(is_only_read_here).filter_map(|input| producers[input.0]);
-        if let Some(source) = sources.filter(|&source| lower::takes_epilogue(&graph.nodes[source], graph)).max() {
+        if let Some(source) = sources.filter(|&source| takes_epilogue(&graph.nodes[source])).max() {
             (notes[index].follows, notes[source].is_followed) = (Some(source), true);
         }
     }
@@ -88,10 +89,11 @@ fn pair_epilogues(graph: &Graph, notes: &mut [Notes]) {
 fn pack_weights(graph: &mut Graph, notes: &mut [Notes], weights: &mut Weights, context: Context) -> Result<()> {
     let (mut uses, decides) = (graph.use_counts(), decides_shapes(graph));
     for (index, notes) in notes.iter_mut().enumerate() {
-        for (position, packing) in lower::packings(&graph.nodes[index], graph) {
-            let node = &graph.nodes[index];
+        let node = &graph.nodes[index];
+        let inputs: Vec<_> = node.inputs.iter().map(|&input| graph.fact(input)).collect();
+        for (position, packing) in packings(&node.prim, &inputs) {
             let input = node.inputs[position];
-            let Some(source) = graph.constant(input).filter(|source| source.count() > 0) else { continue };
+            let Some(source) = graph.constant(input) else { continue };
             let packed = weights.packed(source, packing).map_err(|error| context.blame(node.origin, error))?;
             notes.packed.push((position, packed));
             uses[input.0] -= 1;

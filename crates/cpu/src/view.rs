@@ -34,6 +34,11 @@ impl View {
         self.shape.iter().product()
     }
 
+    /// The floats of this view's buffer, from its first element on.
+    pub fn floats<'a>(&self, buffer: &'a [u8]) -> &'a [f32] {
+        &crate::plan::typed(buffer)[self.offset..]
+    }
+
     /// Whether the elements lie in row-major order with no gaps.
     pub fn is_dense(&self) -> bool {
         self.is_dense_from(0)
@@ -110,6 +115,14 @@ impl View {
         Some(View { shape: shape.to_vec(), strides, ..*self })
     }
 
+    /// Adds or drops axes of one element, or splits axes, none of which needs a copy.
+    pub fn regrouped(&self, shape: &[usize]) -> View {
+        self.reshaped(shape).unwrap_or_else(|| {
+            assert!(self.count() == 0);
+            View::dense(self.place, self.dtype, shape)
+        })
+    }
+
     /// Some of the axes, as a way to number positions.
     pub fn axes(&self, range: std::ops::Range<usize>) -> Axes {
         Axes::new(self.shape[range.clone()].iter().copied().zip(self.strides[range].iter().copied()))
@@ -123,6 +136,11 @@ pub fn pick(values: &[usize], order: &[usize]) -> Vec<usize> {
 /// The order that moves one axis to the end.
 pub fn with_last(axis: usize, rank: usize) -> Vec<usize> {
     (0..rank).filter(|&other| other != axis).chain([axis]).collect()
+}
+
+/// The order that puts channels last.
+pub fn channels_last(rank: usize) -> Vec<usize> {
+    with_last(1, rank)
 }
 
 /// Sizes and strides, outermost first, with neighbours merged where they are one run in memory.

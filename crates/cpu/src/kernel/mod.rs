@@ -1,4 +1,18 @@
 //! The loops that do the work. They know nothing of graphs or plans.
+//!
+//! Hot loops are small functions that are never inlined: V8 optimises a function only between calls, and allocates
+//! registers well only in small ones.
 
+pub mod bands;
+pub mod blockwise;
+pub mod convert;
 pub mod copy;
+pub mod depthwise;
+pub mod integer;
+pub mod lanes;
+pub mod map;
+pub mod math;
+pub mod pack;
+pub mod product;
+pub mod rows;
 pub mod simd;

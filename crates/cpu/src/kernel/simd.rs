@@ -74,16 +74,14 @@ impl Vector {
         pub unequal(other) = f32x4_ne, f32 => i32, |a: f32, b| -i32::from(a != b);
         pub less(other) = f32x4_lt, f32 => i32, |a: f32, b| -i32::from(a < b);
         pub less_or_equal(other) = f32x4_le, f32 => i32, |a: f32, b| -i32::from(a <= b);
+        /// Zero where the comparison result `other` holds.
+        pub unless(other) = v128_andnot, u32 => u32, |a: u32, b: u32| a & !b;
         pub int_add(other) = i32x4_add, i32 => i32, i32::wrapping_add;
         pub int_sub(other) = i32x4_sub, i32 => i32, i32::wrapping_sub;
-        pub int_mul(other) = i32x4_mul, i32 => i32, i32::wrapping_mul;
         pub int_to_float() = f32x4_convert_i32x4, i32 => f32, |a: i32| a as f32;
         /// Each lane holds two 16-bit integers; gives the sum of their two products.
         pub dot(other) = i32x4_dot_i16x8, [i16; 2] => i32, |a: [i16; 2], b: [i16; 2]| {
             (i32::from(a[0]) * i32::from(b[0])).wrapping_add(i32::from(a[1]) * i32::from(b[1]))
-        };
-        pub short_sub(other) = i16x8_sub, [i16; 2] => [i16; 2], |a: [i16; 2], b: [i16; 2]| {
-            [a[0].wrapping_sub(b[0]), a[1].wrapping_sub(b[1])]
         };
     }
 
@@ -108,6 +106,24 @@ impl Vector {
         Vector::splat_bits(0)
     }
 
+    /// Up to four floats, and `filler` in the other lanes.
+    #[inline(always)]
+    pub fn load_partial(floats: &[f32], filler: f32) -> Vector {
+        Vector::load(&[0, 1, 2, 3].map(|lane| floats.get(lane).copied().unwrap_or(filler)))
+    }
+
+    /// Writes as many lanes as `floats` has, up to four.
+    #[inline(always)]
+    pub fn store_partial(self, floats: &mut [f32]) {
+        match (floats, self.to::<[f32; 4]>()) {
+            ([], _) => {}
+            ([a], [first, ..]) => *a = first,
+            ([a, b], [first, second, ..]) => (*a, *b) = (first, second),
+            ([a, b, c], [first, second, third, _]) => (*a, *b, *c) = (first, second, third),
+            (floats, lanes) => floats[..4].copy_from_slice(&lanes),
+        }
+    }
+
     /// From any sixteen bytes.
     #[inline(always)]
     pub fn load<T: bytemuck::Pod>(lanes: &T) -> Vector {
@@ -128,6 +144,21 @@ impl Vector {
         #[cfg(not(target_feature = "relaxed-simd"))]
         {
             self * factor + addend
+        }
+    }
+
+    /// Adds to each lane the four products of its bytes in `signed` and `other`. How the bytes of `other` are read
+    /// depends on the engine; natively they are unsigned.
+    #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
+    #[inline(always)]
+    pub fn add_byte_dot(self, signed: Vector, other: Vector) -> Vector {
+        #[cfg(target_feature = "relaxed-simd")]
+        return Vector(i32x4_relaxed_dot_i8x16_i7x16_add(signed.0, other.0, self.0));
+        #[cfg(not(target_feature = "relaxed-simd"))]
+        {
+            let (a, b) = (signed.to::<[[i8; 4]; 4]>(), other.to::<[[u8; 4]; 4]>());
+            let dot = |lane: usize| (0..4).map(|at| i32::from(a[lane][at]) * i32::from(b[lane][at])).sum::<i32>();
+            self.int_add(Vector::load(&[0, 1, 2, 3].map(dot)))
         }
     }
 

@@ -138,7 +138,7 @@ impl Lowering<'_> {
         let reads = [x.place, indices.place];
         let task = Task { scratch: count, ..Task::new("gather", &reads, x.dtype, &shape) };
         let result = self.planner.step(task, move |io| {
-            let starts = &mut crate::plan::typed_mut::<u32>(io.scratch)[..count];
+            let starts = bytemuck::must_cast_slice_mut::<_, u32>(&mut io.scratch[..count]);
             for (position, start) in (first..).zip(starts.iter_mut()) {
                 let index = if is_long {
                     typed::<i64>(io.reads[1])[position]

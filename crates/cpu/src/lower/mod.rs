@@ -1,29 +1,37 @@
 //! Turns each node, with its real shapes, into views and steps.
 
+mod attention;
+mod elementwise;
 mod fallback;
 mod layout;
+mod product;
+mod recurrent;
+mod resize;
+mod statistics;
+mod window;
 
+use crate::packing::{Packing, packings};
 use crate::plan::Plan;
 use crate::planner::Planner;
 use crate::segment::Notes;
 use crate::view::{Place, View};
-use weft_graph::{Context, DType, Fact, Graph, Node, Prim, Result, Specialized, Tensor, Value};
+use weft_graph::{Context, DType, Fact, Graph, Node, Prim, Reduction, Result, Specialized, Tensor, Value, geometry};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Packing {}
-
-impl Packing {
-    pub fn apply(self, _planner: &mut Planner, _view: &View) -> Result<View> {
-        match self {}
-    }
-}
-
-pub fn packings(_node: &Node, _graph: &Graph) -> Vec<(usize, Packing)> {
-    Vec::new()
-}
-
-pub fn takes_epilogue(_node: &Node, _graph: &Graph) -> bool {
-    false
+/// Whether the primitive's kernel can apply a `Map` to its result as it goes.
+pub fn takes_epilogue(node: &Node) -> bool {
+    use Prim::*;
+    node.outputs.len() == 1
+        && matches!(
+            node.prim,
+            MatMul
+                | IntMatMul
+                | BlockMatMul { .. }
+                | Conv { .. }
+                | IntConv { .. }
+                | ConvTranspose { .. }
+                | Pool { .. }
+                | Norm { .. }
+        )
 }
 
 /// The state of lowering one segment.
@@ -33,6 +41,8 @@ struct Lowering<'a> {
     notes: &'a [Notes],
     specialized: &'a Specialized<'a>,
     views: Vec<Option<View>>,
+    /// A `Map` that the node being lowered may take on as its epilogue, and the value that joins them.
+    follower: Option<(&'a Node, Value)>,
 }
 
 pub fn segment(
@@ -44,11 +54,11 @@ pub fn segment(
     context: Context,
 ) -> Result<Plan> {
     let views = vec![None; graph.facts.len()];
-    let mut lowering = Lowering { planner: Planner::default(), graph, notes, specialized, views };
+    let mut lowering = Lowering { planner: Planner::default(), graph, notes, specialized, views, follower: None };
     for (index, (&value, tensor)) in graph.inputs.iter().zip(inputs).enumerate() {
         lowering.views[value.0] = Some(View::dense(Place::Input(index), tensor.dtype(), tensor.shape()));
     }
-    for index in (0..graph.nodes.len()).filter(|&index| specialized.live[index]) {
+    for index in (0..graph.nodes.len()).filter(|&index| specialized.live[index] && !notes[index].is_followed) {
         lowering.node(index).map_err(|error| context.blame(lowering.planner.origin, error))?;
     }
     let mut outputs = Vec::new();
@@ -81,30 +91,90 @@ impl<'a> Lowering<'a> {
         self.fact(value).ints().expect("parameters are computed while planning")
     }
 
+    fn packings(&self, index: usize) -> Vec<(usize, Packing)> {
+        let node = &self.graph.nodes[index];
+        packings(&node.prim, &node.inputs.iter().map(|&input| self.fact(input)).collect::<Vec<_>>())
+    }
+
+    /// An input in the layout that its kernel reads.
+    fn packed(&mut self, index: usize, position: usize) -> Result<View> {
+        if let Some((_, tensor)) = self.notes[index].packed.iter().find(|(at, _)| *at == position) {
+            return Ok(self.planner.constant(tensor));
+        }
+        let (_, packing) =
+            self.packings(index).into_iter().find(|(at, _)| *at == position).expect("the kernel asked for it");
+        let view = self.view(self.graph.nodes[index].inputs[position]);
+        packing.apply(&mut self.planner, &view)
+    }
+
     fn node(&mut self, index: usize) -> Result<()> {
         let node = &self.graph.nodes[index];
-        self.planner.origin = node.origin;
-        let shape = self.shape(node.outputs[0]);
-        let outputs = if node.outputs.len() == 1 && shape.contains(&0) {
-            vec![self.planner.constant(&Tensor::zeros(self.fact(node.outputs[0]).dtype, &shape)?)]
-        } else {
-            match self.tuned(node, &shape)? {
-                Some(view) => vec![view],
-                None => self.fallback(node)?,
+        if let Some(source) = self.notes[index].follows.filter(|&source| self.specialized.live[source]) {
+            let produced = self.graph.nodes[source].outputs[0];
+            self.follower = Some((node, produced));
+            self.node(source)?;
+            if self.follower.take().is_none() {
+                self.views[node.outputs[0].0] = self.views[produced.0].take();
+                return Ok(());
             }
+        }
+        self.planner.origin = node.origin;
+        let outputs = match self.tuned(index)? {
+            Some(views) => views,
+            None => self.fallback(node)?,
         };
         node.outputs.iter().zip(outputs).for_each(|(output, view)| self.views[output.0] = Some(view));
         Ok(())
     }
 
-    fn tuned(&mut self, node: &Node, shape: &[usize]) -> Result<Option<View>> {
+    /// The node's outputs, if there is something better for it than the reference evaluation.
+    fn tuned(&mut self, index: usize) -> Result<Option<Vec<View>>> {
+        let node = &self.graph.nodes[index];
+        let shape = &self.shape(node.outputs[0])[..];
+        let packing = self.packings(index).first().map(|&(_, packing)| packing);
+        let is_filled = node.inputs.iter().take(3).all(|&input| self.fact(input).count().size() != Some(0));
+        let is_float = self.fact(node.inputs[0]).dtype == DType::F32 && is_filled;
+        let view = match (&node.prim, packing) {
+            (Prim::Recurrent { .. }, Some(_)) => return self.recurrent(index).map(Some),
+            (Prim::DynamicQuantize, _) => return self.dynamic_quantize(node).map(Some),
+            _ if node.outputs.len() > 1 => None,
+            _ if shape.contains(&0) => {
+                Some(self.planner.constant(&Tensor::zeros(self.fact(node.outputs[0]).dtype, shape)?))
+            }
+
+            (_, Some(Packing::Matrix(arithmetic))) => Some(self.matmul(index, arithmetic, shape)?),
+            (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Conv { arithmetic, groups })) => {
+                Some(self.conv(index, window, groups, arithmetic, shape)?)
+            }
+            (Prim::Conv { window, .. }, Some(Packing::Depthwise)) => Some(self.depthwise(index, window, shape)?),
+            (_, Some(Packing::ConvTranspose { .. })) => Some(self.conv_transpose(index, shape)?),
+            (&Prim::BlockMatMul { bits, block }, _) if is_float => Some(self.block_matmul(node, bits, block, shape)?),
+            (&Prim::Attention { scale, zero_masked_rows }, _) if is_float => {
+                Some(self.attention(node, scale, zero_masked_rows, shape)?)
+            }
+            (Prim::Pool { .. }, _) if is_float => self.pool(node, shape)?,
+            (&Prim::Reduce { op, .. }, _) if is_float && op != Reduction::Product => {
+                Some(self.reduce(node, op, shape)?)
+            }
+            (&Prim::Norm { axis, epsilon, center }, _) if is_float => {
+                Some(self.norm(node, axis, epsilon, center, shape)?)
+            }
+            (&Prim::Softmax { axis, log }, _) if is_float => Some(self.softmax(node, axis, log)?),
+            (Prim::Resize(resize), _) => self.resize(node, resize)?,
+            (Prim::Map(_), _) => self.map(node, shape)?,
+            _ => self.moved(node, shape)?,
+        };
+        Ok(view.map(|view| vec![view]))
+    }
+
+    fn moved(&mut self, node: &Node, shape: &[usize]) -> Result<Option<View>> {
         Ok(Some(match &node.prim {
             prim if prim.is_reshape() => {
                 let x = self.view(node.inputs[0]);
                 self.planner.reshape(&x, shape)?
             }
             Prim::Transpose { permutation } => {
-                self.view(node.inputs[0]).permuted(&weft_graph::geometry::permutation(permutation, shape.len())?)
+                self.view(node.inputs[0]).permuted(&geometry::permutation(permutation, shape.len())?)
             }
             Prim::Expand => self.view(node.inputs[0]).broadcast(shape),
             Prim::Slice => self.slice(node)?,

@@ -1,0 +1,107 @@
+//! Windows that treat each channel alone, on channels-last data: depthwise convolution and pooling.
+
+use super::product::Rows;
+use super::simd::Vector;
+
+/// Channels go this many at a time, so each pixel of the input and each tap of the weights is padded to a multiple.
+pub const CHANNEL_GROUP: usize = 8;
+/// Pixels that share each load of the weights.
+const PIXELS: usize = 4;
+
+type Group = [Vector; 2];
+
+#[derive(Clone, Copy)]
+pub enum Combine<'a> {
+    /// Weights are `[groups of channels, taps, CHANNEL_GROUP]`, and the bias is padded like a pixel.
+    Weighted {
+        weights: &'a [f32],
+        bias: &'a [f32],
+    },
+    Sum,
+    Max,
+}
+
+/// Writes `channels` floats for each of the rows, whose depth is the padded number of channels.
+pub fn slide(pixels: Rows, combine: Combine, channels: usize, output: &mut [f32]) {
+    let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0) as u64;
+    assert!(furthest(pixels.starts) + furthest(pixels.taps) + pixels.depth as u64 <= pixels.words.len() as u64);
+    assert!(pixels.depth == channels.next_multiple_of(CHANNEL_GROUP) && pixels.starts.len() * channels <= output.len());
+    // SAFETY: the assertions above, and the slicing of the weights.
+    unsafe {
+        match combine {
+            Combine::Weighted { weights, bias } => {
+                let weights = &weights[..pixels.depth * pixels.taps.len()];
+                let initial = |channel: usize| {
+                    bytemuck::pod_read_unaligned(bytemuck::must_cast_slice(&bias[channel..][..CHANNEL_GROUP]))
+                };
+                sweep::<true>(&pixels, weights.as_ptr().cast(), channels, output, initial, Vector::mul_add);
+            }
+            Combine::Sum => sweep::<false>(
+                &pixels,
+                std::ptr::null(),
+                channels,
+                output,
+                |_| [Vector::zero(); 2],
+                |value, _, total| total + value,
+            ),
+            Combine::Max => {
+                let lowest = |_| [Vector::splat(f32::NEG_INFINITY); 2];
+                sweep::<false>(&pixels, std::ptr::null(), channels, output, lowest, |value, _, total| total.max(value));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Every tap of every pixel must lie in `pixels.words`, the output must have room for them all, and if `WEIGHTED` there
+/// must be a group of weights for each tap of each group of channels.
+#[inline(never)]
+unsafe fn sweep<const WEIGHTED: bool>(
+    pixels: &Rows,
+    weights: *const Group,
+    channels: usize,
+    output: &mut [f32],
+    initial: impl Fn(usize) -> Group,
+    step: impl Fn(Vector, Vector, Vector) -> Vector,
+) {
+    let count = pixels.starts.len();
+    for first in (0..count).step_by(PIXELS) {
+        let indices: [usize; PIXELS] = std::array::from_fn(|pixel| (first + pixel).min(count - 1));
+        let starts = indices.map(|pixel| pixels.starts[pixel]);
+        let mut weights = weights;
+        for channel in (0..channels).step_by(CHANNEL_GROUP) {
+            let mut totals = [initial(channel); PIXELS];
+            // SAFETY: the caller's promises.
+            unsafe {
+                let sources = starts.map(|start| pixels.words.as_ptr().add(start + channel));
+                for &tap in pixels.taps {
+                    let factors = if WEIGHTED { weights.read_unaligned() } else { [Vector::zero(); 2] };
+                    weights = weights.wrapping_add(1);
+                    for pixel in 0..PIXELS {
+                        let values = sources[pixel].add(tap).cast::<Group>().read_unaligned();
+                        totals[pixel] = [0, 1].map(|half| step(values[half], factors[half], totals[pixel][half]));
+                    }
+                }
+                if channel + CHANNEL_GROUP <= channels {
+                    for pixel in 0..PIXELS {
+                        output
+                            .as_mut_ptr()
+                            .add(indices[pixel] * channels + channel)
+                            .cast::<Group>()
+                            .write_unaligned(totals[pixel]);
+                    }
+                } else {
+                    store_last_channels(&totals, &indices, channel, channels, output);
+                }
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn store_last_channels(totals: &[Group], pixels: &[usize], channel: usize, channels: usize, output: &mut [f32]) {
+    for (group, &pixel) in totals.iter().zip(pixels) {
+        let target = &mut output[pixel * channels..][channel..channels];
+        target.chunks_mut(4).zip(group).for_each(|(floats, totals)| totals.store_partial(floats));
+    }
+}

@@ -1,0 +1,301 @@
+//! The inner loops of every matrix product and convolution: rows read in place, times packed panels of columns.
+//!
+//! Everything counts in 32-bit words. A word of a row is one float, two 16-bit integers or four bytes, and is spread
+//! over a vector whose lanes are four columns.
+
+use super::simd::Vector;
+
+/// Columns in a wide and in a narrow panel. Their tiles, 3 by 12 and 4 by 8, are the largest that V8 keeps within x86's
+/// fifteen vector registers; one row more halves the speed.
+const WIDE: usize = 12;
+const NARROW: usize = 8;
+/// Blocks of rows should be multiples of this, which suits both tiles.
+pub const ROW_GROUP: usize = 12;
+/// The most rows in one block.
+pub const MAX_BLOCK: usize = 20 * ROW_GROUP;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arithmetic {
+    Float,
+    /// Rows of 16-bit integers and columns of signed bytes. Exact on every engine.
+    Pairs,
+    /// Rows of bytes, signed or not as the engine reads them, and columns of signed bytes. Over twice as fast as
+    /// pairs, but exact only on some processors.
+    #[cfg_attr(all(target_feature = "simd128", not(target_feature = "relaxed-simd")), expect(dead_code))]
+    Quads {
+        signed: bool,
+    },
+}
+
+impl Arithmetic {
+    /// The fastest that multiplies bytes exactly here.
+    pub fn for_bytes() -> Arithmetic {
+        #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
+        {
+            // The instruction's reading of a set top bit is fixed for a machine, and these extremes reveal it.
+            let dot = |a: u8, b: u8| {
+                let bytes = |byte: u8| std::hint::black_box(Vector::load(&[byte; 16]));
+                Vector::zero().add_byte_dot(bytes(a), bytes(b)).to::<[i32; 4]>()[0]
+            };
+            match (dot(0x80, 0xff), dot(0x7f, 0xff), dot(0x80, 0x80)) {
+                (-130_560, 129_540, -65_536) => return Arithmetic::Quads { signed: false },
+                (512, -508, 65_536) => return Arithmetic::Quads { signed: true },
+                _ => {}
+            }
+        }
+        Arithmetic::Pairs
+    }
+
+    /// Elements of the summed axis in a word.
+    pub fn group(self) -> usize {
+        match self {
+            Arithmetic::Float => 1,
+            Arithmetic::Pairs => 2,
+            Arithmetic::Quads { .. } => 4,
+        }
+    }
+
+    /// Bytes of a packed column for each word of a row.
+    pub fn column_bytes(self) -> usize {
+        if self == Arithmetic::Pairs { 2 } else { 4 }
+    }
+}
+
+/// How columns are cut into panels: the wide ones first.
+#[derive(Clone, Copy, Debug)]
+pub struct Panels {
+    wide: usize,
+    narrow: usize,
+}
+
+impl Panels {
+    pub fn new(columns: usize) -> Panels {
+        let vectors = columns.div_ceil(4).max(2);
+        let narrow = [0, 2, 1][vectors % 3];
+        Panels { wide: (vectors - 2 * narrow) / 3, narrow }
+    }
+
+    /// Columns with the padding of the last panel.
+    pub fn padded_columns(self) -> usize {
+        self.wide * WIDE + self.narrow * NARROW
+    }
+
+    /// The first column, width and number of each kind of panel.
+    pub fn kinds(self) -> [(usize, usize, usize); 2] {
+        [(0, WIDE, self.wide), (self.wide * WIDE, NARROW, self.narrow)]
+    }
+}
+
+/// The left side of a product. Row `r` is the `depth` words at `starts[r] + tap`, for each tap in turn.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub words: &'a [f32],
+    pub starts: &'a [usize],
+    pub taps: &'a [usize],
+    pub depth: usize,
+}
+
+/// The right side of a product.
+#[derive(Clone, Copy)]
+pub struct Columns<'a> {
+    pub arithmetic: Arithmetic,
+    pub packed: &'a [u8],
+    pub count: usize,
+    /// What each column's sums start from; empty for zero.
+    pub initial: &'a [f32],
+}
+
+/// Writes `rows` times `columns` to rows of `output` that are `stride` words apart.
+pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize) {
+    let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0) as u64;
+    let column_bytes = rows.taps.len() * rows.depth * columns.arithmetic.column_bytes();
+    let panels = Panels::new(columns.count);
+    assert!(!rows.starts.is_empty() && columns.count > 0);
+    assert!(furthest(rows.starts) + furthest(rows.taps) + rows.depth as u64 <= rows.words.len() as u64);
+    assert!(column_bytes * panels.padded_columns() <= columns.packed.len());
+    assert!((rows.starts.len() - 1) * stride + columns.count <= output.len());
+
+    for (first, width, count) in panels.kinds() {
+        let kernel = match (columns.arithmetic, width == WIDE) {
+            (Arithmetic::Float, true) => panel::<Float, 3, 3>,
+            (Arithmetic::Float, false) => panel::<Float, 4, 2>,
+            (Arithmetic::Pairs, true) => panel::<Pairs, 3, 3>,
+            (Arithmetic::Pairs, false) => panel::<Pairs, 4, 2>,
+            (Arithmetic::Quads { .. }, true) => panel::<Quads, 3, 3>,
+            (Arithmetic::Quads { .. }, false) => panel::<Quads, 4, 2>,
+        };
+        for column in (first..).step_by(width).take(count) {
+            let initial = |vector: usize| {
+                Vector::load_partial(columns.initial.get(column + 4 * vector..).unwrap_or_default(), 0.0)
+            };
+            let panel = Panel {
+                packed: columns.packed[column * column_bytes..].as_ptr(),
+                initial: [initial(0), initial(1), initial(2)],
+                output: output[column..].as_mut_ptr(),
+                stride,
+                columns: width.min(columns.count - column),
+            };
+            // SAFETY: the assertions above cover every row's words, this panel, and its part of the output.
+            unsafe { kernel(&rows, &panel) };
+        }
+    }
+}
+
+struct Panel {
+    packed: *const u8,
+    initial: [Vector; 3],
+    output: *mut f32,
+    stride: usize,
+    columns: usize,
+}
+
+trait Lanes {
+    /// The packed form of four columns for one word.
+    type Packed;
+    fn unpack(packed: &Self::Packed) -> Vector;
+    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector;
+    fn join(a: Vector, b: Vector) -> Vector {
+        a.int_add(b)
+    }
+}
+
+struct Float;
+struct Pairs;
+struct Quads;
+
+impl Lanes for Float {
+    type Packed = [u8; 16];
+    fn unpack(packed: &[u8; 16]) -> Vector {
+        Vector::load(packed)
+    }
+    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
+        word.mul_add(columns, sums)
+    }
+    fn join(a: Vector, b: Vector) -> Vector {
+        a + b
+    }
+}
+
+impl Lanes for Pairs {
+    type Packed = [u8; 8];
+    fn unpack(packed: &[u8; 8]) -> Vector {
+        Vector::widen_signed(packed)
+    }
+    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
+        sums.int_add(word.dot(columns))
+    }
+}
+
+impl Lanes for Quads {
+    type Packed = [u8; 16];
+    fn unpack(packed: &[u8; 16]) -> Vector {
+        Vector::load(packed)
+    }
+    #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
+    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
+        sums.add_byte_dot(columns, word)
+    }
+    #[cfg(all(target_feature = "simd128", not(target_feature = "relaxed-simd")))]
+    fn step(_: Vector, _: Vector, _: Vector) -> Vector {
+        unreachable!("plain SIMD never chooses quads")
+    }
+}
+
+/// # Safety
+/// The panel must hold `VECTORS` packed vectors for each word of a row, every row's words must lie in `rows.words`, and
+/// the output must be writable for `panel.columns` words in each row.
+#[inline(never)]
+unsafe fn panel<L: Lanes, const HEIGHT: usize, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
+    let last = rows.starts.len() - 1;
+    let mut first = 0;
+    while first < last {
+        // A short last tile repeats its last row, which costs less than more kernels would.
+        let indices: [usize; HEIGHT] = std::array::from_fn(|row| (first + row).min(last));
+        let mut sums: [[Vector; VECTORS]; HEIGHT] = [std::array::from_fn(|vector| panel.initial[vector]); HEIGHT];
+        let mut packed = panel.packed.cast::<[L::Packed; VECTORS]>();
+        // SAFETY: the caller's promises; `indices` are at most `last`.
+        unsafe {
+            let starts = indices.map(|row| rows.words.as_ptr().add(*rows.starts.get_unchecked(row)));
+            for &tap in rows.taps {
+                let mut words = starts.map(|start| start.add(tap).cast::<u32>());
+                for _ in 0..rows.depth {
+                    let columns: [Vector; VECTORS] = std::array::from_fn(|vector| L::unpack(&(*packed)[vector]));
+                    for row in 0..HEIGHT {
+                        let word = Vector::splat_bits(*words[row]);
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = L::step(sums[row][vector], word, columns[vector]);
+                        }
+                        words[row] = words[row].add(1);
+                    }
+                    packed = packed.add(1);
+                }
+            }
+            if panel.columns == 4 * VECTORS {
+                for row in 0..HEIGHT {
+                    panel
+                        .output
+                        .add(indices[row] * panel.stride)
+                        .cast::<[Vector; VECTORS]>()
+                        .write_unaligned(sums[row]);
+                }
+            } else {
+                store_partial(panel, &indices, sums.as_flattened());
+            }
+        }
+        first += HEIGHT;
+    }
+    if first == last {
+        // SAFETY: the caller's promises.
+        unsafe { lone_row::<L, VECTORS>(rows, panel) };
+    }
+}
+
+/// The last row alone. Two words go at once, as one row has too few sums to hide the multiplier's latency.
+///
+/// # Safety
+/// As for [`panel`].
+#[inline(never)]
+unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
+    let row = rows.starts.len() - 1;
+    let mut even: [Vector; VECTORS] = std::array::from_fn(|vector| panel.initial[vector]);
+    let mut odd = [Vector::zero(); VECTORS];
+    let step = |sums: &mut [Vector; VECTORS], word: u32, packed: &[L::Packed; VECTORS]| {
+        for vector in 0..VECTORS {
+            sums[vector] = L::step(sums[vector], Vector::splat_bits(word), L::unpack(&packed[vector]));
+        }
+    };
+    for (index, &tap) in rows.taps.iter().enumerate() {
+        let words: &[u32] = bytemuck::must_cast_slice(&rows.words[rows.starts[row] + tap..][..rows.depth]);
+        // SAFETY: the panel has `depth` entries for each tap.
+        let packed = unsafe {
+            std::slice::from_raw_parts(panel.packed.cast::<[L::Packed; VECTORS]>().add(index * rows.depth), rows.depth)
+        };
+        for (words, packed) in words.as_chunks::<2>().0.iter().zip(packed.as_chunks::<2>().0) {
+            step(&mut even, words[0], &packed[0]);
+            step(&mut odd, words[1], &packed[1]);
+        }
+        if rows.depth % 2 == 1 {
+            step(&mut even, words[rows.depth - 1], &packed[rows.depth - 1]);
+        }
+    }
+    let sums: [Vector; VECTORS] = std::array::from_fn(|vector| L::join(even[vector], odd[vector]));
+    // SAFETY: the caller's promise about the output.
+    unsafe { store_partial(panel, &[row], &sums) };
+}
+
+/// # Safety
+/// The output must be writable for `panel.columns` words in each of `rows`.
+#[inline(never)]
+unsafe fn store_partial(panel: &Panel, rows: &[usize], sums: &[Vector]) {
+    for (&row, sums) in rows.iter().zip(sums.chunks(sums.len() / rows.len())) {
+        // SAFETY: the caller's promise.
+        let output = unsafe { std::slice::from_raw_parts_mut(panel.output.add(row * panel.stride), panel.columns) };
+        output.chunks_mut(4).zip(sums).for_each(|(floats, sums)| sums.store_partial(floats));
+    }
+}
+
+/// How many rows to multiply at a time. Small weights stay in cache, so short blocks keep the rows there too; large ones
+/// are fetched again for every block.
+pub fn block_rows(packed_bytes: usize) -> usize {
+    (packed_bytes / 2048).clamp(4 * ROW_GROUP, MAX_BLOCK).next_multiple_of(ROW_GROUP)
+}

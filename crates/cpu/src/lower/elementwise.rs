@@ -1,0 +1,101 @@
+//! `Map`, as a step of its own or as the epilogue of the step before it.
+
+use super::Lowering;
+use crate::kernel::map::{Map, Program};
+use crate::plan::Io;
+use crate::planner::Task;
+use crate::view::{Place, View, pick};
+use std::ops::Range;
+use weft_graph::{DType, Node, Prim, Result};
+
+/// Called by a kernel on each finished range of its output's elements.
+pub type Finish<'a> = &'a mut dyn FnMut(&mut [u8], Range<usize>);
+
+impl Lowering<'_> {
+    fn program(&self, node: &Node) -> Option<Program> {
+        let Prim::Map(expr) = &node.prim else { return None };
+        Program::new(expr, &node.inputs.iter().map(|&input| self.fact(input).dtype).collect::<Vec<_>>())
+    }
+
+    pub(super) fn map(&mut self, node: &Node, shape: &[usize]) -> Result<Option<View>> {
+        let Some(program) = self.program(node) else { return Ok(None) };
+        let views: Vec<View> = node.inputs.iter().map(|&input| self.view(input)).collect();
+        // The output takes the layout of the first of the largest inputs.
+        let leader = views.iter().rev().max_by_key(|view| view.count()).unwrap_or(&views[0]);
+        let order = leader.broadcast(shape).memory_order();
+        let laid_out = |(read, view): (usize, &View)| (Some(read), view.broadcast(shape).permuted(&order));
+        let (dtype, count) = (program.dtype, shape.iter().product::<usize>());
+        let map = Map::new(program, &views.iter().enumerate().map(laid_out).collect::<Vec<_>>());
+        let (reads, stored): (Vec<Place>, _) = (views.iter().map(|view| view.place).collect(), pick(shape, &order));
+        let task = Task {
+            scratch: map.scratch(),
+            flops: map.flops_each() * count as f64,
+            ..Task::new("map", &reads, dtype, &stored)
+        };
+        let result = self.planner.step(task, move |io| {
+            map.run(io.reads, io.output, io.scratch, 0..count);
+            Ok(())
+        })?;
+        Ok(Some(result.unpermuted(&order)))
+    }
+
+    /// Adds a step whose output, of `task.shape`, is stored with its axes in `order`. If a `Map` is waiting to follow it
+    /// and can work in place, the step runs that too.
+    pub(super) fn produce(
+        &mut self,
+        task: Task,
+        order: &[usize],
+        kernel: impl Fn(Io, Finish) -> Result<()> + 'static,
+    ) -> Result<View> {
+        self.produce_boxed(task, order, Box::new(kernel))
+    }
+
+    #[expect(clippy::type_complexity)]
+    fn produce_boxed(
+        &mut self,
+        task: Task,
+        order: &[usize],
+        kernel: Box<dyn Fn(Io, Finish) -> Result<()>>,
+    ) -> Result<View> {
+        let (stored, mut reads) = (pick(task.shape, order), task.reads.to_vec());
+        let epilogue = self.epilogue(&task, order, &mut reads);
+        let dtype = if epilogue.is_some() { DType::F32 } else { task.dtype };
+        let own_scratch = task.scratch;
+        let scratch = own_scratch.saturating_add(epilogue.as_ref().map_or(0, Map::scratch));
+        let result = self.planner.step(Task { reads: &reads, shape: &stored, dtype, scratch, ..task }, move |io| {
+            let (scratch, spare) = io.scratch.split_at_mut(own_scratch);
+            let mut finish = |output: &mut [u8], range| {
+                if let Some(map) = &epilogue {
+                    map.run(io.reads, output, spare, range);
+                }
+            };
+            kernel(Io { reads: io.reads, output: io.output, scratch }, &mut finish)
+        })?;
+        Ok(result.unpermuted(order))
+    }
+
+    fn epilogue(&mut self, task: &Task, order: &[usize], reads: &mut Vec<Place>) -> Option<Map> {
+        let (follower, produced) = self.follower?;
+        let program = self.program(follower).filter(|program| program.dtype == DType::F32)?;
+        if self.shape(follower.outputs[0]) != task.shape {
+            return None;
+        }
+        let mut operands = Vec::new();
+        for &input in &follower.inputs {
+            operands.push(if input == produced {
+                (None, View::dense(reads[0], task.dtype, &pick(task.shape, order)))
+            } else {
+                let view = self.view(input);
+                reads.push(view.place);
+                (Some(reads.len() - 1), view.broadcast(task.shape).permuted(order))
+            });
+        }
+        self.follower = None;
+        Some(Map::new(program, &operands))
+    }
+}
+
+/// The order that leaves axes as they are.
+pub fn natural(rank: usize) -> Vec<usize> {
+    (0..rank).collect()
+}

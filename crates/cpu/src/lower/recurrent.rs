@@ -1,0 +1,218 @@
+//! Recurrent layers: one product for all the inputs, then one for each step's states.
+
+use super::Lowering;
+use super::product::{Extras, Product};
+use crate::kernel::bands::every_position;
+use crate::kernel::lanes::{GRANULE, apply};
+use crate::kernel::product::{Arithmetic, Columns, Rows, multiply};
+use crate::kernel::rows::add_to;
+use crate::plan::{typed, typed_mut};
+use crate::planner::Task;
+use crate::view::{Axes, View};
+use weft_graph::{Cell, Prim, Result, Unary, ensure, try_collect};
+
+struct Layer {
+    cell: Cell,
+    activations: Vec<Unary>,
+    clip: Option<f32>,
+    hidden: usize,
+}
+
+impl Lowering<'_> {
+    pub(super) fn recurrent(&mut self, index: usize) -> Result<Vec<View>> {
+        let node = &self.graph.nodes[index];
+        let Prim::Recurrent { cell, activations, clip, reverse } = node.prim.clone() else {
+            unreachable!("only recurrent layers are packed this way")
+        };
+        let mut views = Vec::new();
+        for &input in &node.inputs[3..] {
+            let view = self.view(input);
+            views.push(self.planner.dense(&view)?);
+        }
+        let x = self.view(node.inputs[0]);
+        let (steps, batch, hidden) = (x.shape[0], x.shape[1], views[2].shape[1]);
+        let width = cell.gates() * hidden;
+        let projected = if x.count() == 0 { x } else { self.project(index, &x, views[0].clone(), width)? };
+        let recurrence = self.packed(index, 2)?;
+        let reads: Vec<_> = views.iter().chain([&projected, &recurrence]).map(|view| view.place).collect();
+
+        let layer = Layer { cell, activations, clip, hidden };
+        let padded = hidden.next_multiple_of(GRANULE);
+        let state_starts = try_collect((0..batch).map(|item| item * hidden))?;
+        let (starts, dtype, length) = self.stacked_outputs(node)?;
+        let (h_at, c_at) = (starts[1], starts.get(2).copied().unwrap_or(length));
+        let scratch = (batch + 1).saturating_mul(width).saturating_add(5 * padded);
+        let flops = 2.0 * (steps * batch) as f64 * width as f64 * hidden as f64;
+        let whole = self.planner.step(
+            Task { scratch, flops, ..Task::new("recurrent", &reads, dtype, &[length]) },
+            move |io| {
+                let floats = |index: usize| {
+                    views.get(index).map_or(&[][..], |view| &view.floats(io.reads[index])[..view.count()])
+                };
+                let lengths = sequence_lengths(&views[1], io.reads[1], steps)?;
+                let (projected, packed) = (typed::<f32>(io.reads[views.len()]), io.reads[views.len() + 1]);
+                let recurrence =
+                    Columns { arithmetic: Arithmetic::Float, packed, count: width, initial: &floats(0)[width..] };
+                let (y, states) = typed_mut::<f32>(io.output).split_at_mut(h_at / 4);
+                let (h, c) = states.split_at_mut((c_at - h_at) / 4);
+                y.fill(0.0);
+                for (state, first) in [(&mut *h, floats(2)), (&mut *c, floats(3))] {
+                    state[..first.len()].copy_from_slice(first);
+                    state
+                        .chunks_exact_mut(hidden)
+                        .zip(&lengths)
+                        .filter(|(_, length)| **length == 0)
+                        .for_each(|(state, _)| state.fill(0.0));
+                }
+                let (recalled, work) = io.scratch.split_at_mut(batch * width);
+                for turn in 0..lengths.iter().copied().max().unwrap_or(0) {
+                    multiply(
+                        Rows { words: h, starts: &state_starts, taps: &[0], depth: hidden },
+                        recurrence,
+                        recalled,
+                        width,
+                    );
+                    for (item, &length) in lengths.iter().enumerate().filter(|(_, length)| turn < **length) {
+                        let at = if reverse { length - 1 - turn } else { turn } * batch + item;
+                        let step = Step {
+                            input: &projected[at * width..][..width],
+                            recalled: &recalled[item * width..][..width],
+                        };
+                        let h = &mut h[item * hidden..][..hidden];
+                        match layer.cell {
+                            Cell::Rnn => h.copy_from_slice(layer.gate(step, 0, 0, None, work)),
+                            Cell::Gru { linear_before_reset } => {
+                                layer.gru(step, (!linear_before_reset).then_some(recurrence), h, work)
+                            }
+                            Cell::Lstm { input_forget } => {
+                                layer.lstm(step, input_forget, floats(4), h, &mut c[item * hidden..][..hidden], work)
+                            }
+                        }
+                        y[at * hidden..][..hidden].copy_from_slice(h);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        Ok(self.stacked_views(node, &whole, &starts))
+    }
+
+    /// Every step's input times `W`, plus the first half of the bias.
+    fn project(&mut self, index: usize, x: &View, bias: View, width: usize) -> Result<View> {
+        let rows = x.shape[0] * x.shape[1];
+        let product = Product {
+            name: "matmul",
+            input: self.planner.reshape(x, &[1, rows, 1, x.shape[2]])?,
+            sweeps: vec![every_position(rows)],
+            arithmetic: Arithmetic::Float,
+            packed: self.packed(index, 1)?,
+            matrices: Axes::default(),
+            columns: width,
+            extras: Extras::Bias(bias),
+        };
+        self.product(product, &[rows, width], &[0, 1])
+    }
+}
+
+fn sequence_lengths(view: &View, buffer: &[u8], steps: usize) -> Result<Vec<usize>> {
+    let width = view.dtype.width();
+    let bytes = &buffer[view.offset * width..][..view.count() * width];
+    let lengths = weft_graph::Tensor::from_slice(view.dtype, &view.shape, bytes)?.to_ints()?;
+    for length in &lengths {
+        ensure!((0..=steps as i64).contains(length), "sequence_lens has {length}, but there are {steps} steps");
+    }
+    try_collect(lengths.into_iter().map(|length| length as usize))
+}
+
+/// The two products of one step of one sequence, gate after gate.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    input: &'a [f32],
+    recalled: &'a [f32],
+}
+
+impl Layer {
+    fn part<'a>(&self, gates: &'a [f32], gate: usize) -> &'a [f32] {
+        &gates[gate * self.hidden..][..self.hidden]
+    }
+
+    /// Splits off room for one gate.
+    fn room<'a>(&self, work: &mut &'a mut [f32]) -> &'a mut [f32] {
+        work.split_off_mut(..self.hidden.next_multiple_of(GRANULE)).expect("there is room for five gates")
+    }
+
+    fn activate<'a>(&self, activation: usize, sums: &'a mut [f32]) -> &'a mut [f32] {
+        if let Some(limit) = self.clip {
+            sums.iter_mut().filter(|sum| sum.abs() > limit).for_each(|sum| *sum = limit.copysign(*sum));
+        }
+        sums[self.hidden..].fill(0.0);
+        apply(self.activations[activation], sums);
+        &mut sums[..self.hidden]
+    }
+
+    /// One gate's value. A peephole is its weights and the cell state.
+    fn gate<'a>(
+        &self,
+        step: Step,
+        gate: usize,
+        activation: usize,
+        peephole: Option<[&[f32]; 2]>,
+        mut work: &'a mut [f32],
+    ) -> &'a mut [f32] {
+        let sums = self.room(&mut work);
+        sums[..self.hidden].copy_from_slice(self.part(step.input, gate));
+        add_to(self.part(step.recalled, gate), sums);
+        if let Some([weights, cells]) = peephole {
+            sums.iter_mut()
+                .zip(self.part(weights, gate))
+                .zip(cells)
+                .for_each(|((sum, weight), cell)| *sum += weight * cell);
+        }
+        self.activate(activation, sums)
+    }
+
+    fn lstm(
+        &self,
+        step: Step,
+        input_forget: bool,
+        peepholes: &[f32],
+        h: &mut [f32],
+        c: &mut [f32],
+        mut work: &mut [f32],
+    ) {
+        let has_peepholes = !peepholes.is_empty();
+        let input = self.gate(step, 0, 0, has_peepholes.then_some([peepholes, c]), self.room(&mut work));
+        let forget = self.gate(step, 2, 0, has_peepholes.then_some([peepholes, c]), self.room(&mut work));
+        let candidate = self.gate(step, 3, 1, None, self.room(&mut work));
+        for (((cell, input), forget), candidate) in c.iter_mut().zip(&*input).zip(&*forget).zip(&*candidate) {
+            *cell = if input_forget { 1.0 - input } else { *forget } * *cell + input * candidate;
+        }
+        let squashed = self.room(&mut work);
+        squashed[..self.hidden].copy_from_slice(c);
+        squashed[self.hidden..].fill(0.0);
+        apply(self.activations[2], squashed);
+        let output = self.gate(step, 1, 0, has_peepholes.then_some([peepholes, c]), work);
+        h.iter_mut().zip(&*output).zip(&*squashed).for_each(|((state, gate), cell)| *state = gate * cell);
+    }
+
+    /// `recurrence` is given when the reset applies before the product, which must then be made again.
+    fn gru(&self, step: Step, recurrence: Option<Columns>, h: &mut [f32], mut work: &mut [f32]) {
+        let update = self.gate(step, 0, 0, None, self.room(&mut work));
+        let reset = self.gate(step, 1, 0, None, self.room(&mut work));
+        let candidate = self.room(&mut work);
+        let factors = if recurrence.is_some() { &*h } else { self.part(step.recalled, 2) };
+        reset.iter_mut().zip(factors).for_each(|(gate, factor)| *gate *= factor);
+        let recalled = match recurrence {
+            Some(recurrence) => {
+                multiply(Rows { words: reset, starts: &[0], taps: &[0], depth: self.hidden }, recurrence, work, 0);
+                self.part(work, 2)
+            }
+            None => reset,
+        };
+        candidate[..self.hidden].copy_from_slice(self.part(step.input, 2));
+        add_to(recalled, candidate);
+        for ((state, update), candidate) in h.iter_mut().zip(&*update).zip(&*self.activate(1, candidate)) {
+            *state = (1.0 - update) * candidate + update * *state;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Primitives that summarise along axes: reductions, norms, softmax and dynamic quantisation.
+
+use super::Lowering;
+use super::elementwise::natural;
+use crate::kernel::convert::fill;
+use crate::kernel::simd::Vector;
+use crate::kernel::{integer, rows};
+use crate::plan::typed_mut;
+use crate::planner::Task;
+use crate::view::{View, pick, with_last};
+use weft_graph::{DType, Node, Reduction, Result, geometry};
+
+/// Floats that an epilogue or a reduction takes at a time: enough to hide the cost of a call, and still in cache.
+const STRETCH: usize = 4096;
+
+impl Lowering<'_> {
+    pub(super) fn reduce(&mut self, node: &Node, op: Reduction, shape: &[usize]) -> Result<View> {
+        let x = self.view(node.inputs[0]);
+        let axes = node.inputs.get(1).map(|&axes| self.ints(axes));
+        let reduced = geometry::axis_mask(axes.as_deref(), x.rank())?;
+        // In memory the reduced axes must be neighbours; if they are not, they go last.
+        let mut order = x.memory_order();
+        let is_long = |axis: &usize| reduced[*axis] && x.shape[*axis] > 1;
+        let mut span =
+            order.iter().position(is_long).unwrap_or(0)..order.iter().rposition(is_long).map_or(0, |last| last + 1);
+        if order[span.clone()].iter().any(|&axis| !reduced[axis] && x.shape[axis] > 1) {
+            let (gone, kept): (Vec<usize>, Vec<usize>) = order.iter().partition(|&&axis| reduced[axis]);
+            (span, order) = (kept.len()..order.len(), [kept, gone].concat());
+        }
+        let x = self.planner.dense_from(&x.permuted(&order), span.start)?;
+        let (outer, length) = (x.axes(0..span.start), x.shape[span.clone()].iter().product::<usize>());
+        let inner: usize = x.shape[span.end..].iter().product();
+        let mut stored = x.shape.clone();
+        stored[span].fill(1);
+        // Short rows are first reduced several abreast.
+        let breadth = inner * (STRETCH / 8 / inner).clamp(1, length);
+        let reads = [x.place];
+        let task =
+            Task { scratch: breadth, flops: x.count() as f64, ..Task::new("reduce", &reads, DType::F32, &stored) };
+        let result = self.planner.step(task, move |io| {
+            let (neutral, merge): (f32, fn(&[f32], &mut [f32])) = match op {
+                Reduction::Max => (f32::NEG_INFINITY, |row, totals| rows::zip(row, totals, Vector::max)),
+                Reduction::Min => (f32::INFINITY, |row, totals| rows::zip(row, totals, Vector::min)),
+                _ => (0.0, rows::add_to),
+            };
+            for (index, totals) in typed_mut::<f32>(io.output).chunks_exact_mut(inner).enumerate() {
+                let values = &x.floats(io.reads[0])[outer.offset(index)..][..length * inner];
+                match (op, &mut *totals) {
+                    (Reduction::Max, [total]) => *total = rows::fold(values, neutral, Vector::max, Vector::max),
+                    (Reduction::Min, [total]) => *total = rows::fold(values, neutral, Vector::min, Vector::min),
+                    (_, [total]) => *total = rows::sum(values),
+                    _ => {
+                        fill(io.scratch, neutral);
+                        values.chunks(breadth).for_each(|row| merge(row, io.scratch));
+                        fill(totals, neutral);
+                        io.scratch.chunks(inner).for_each(|row| merge(row, totals));
+                    }
+                }
+                if op == Reduction::Mean {
+                    totals.iter_mut().for_each(|total| *total /= length as f32);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(result.unpermuted(&order).regrouped(shape))
+    }
+
+    pub(super) fn norm(&mut self, node: &Node, axis: i64, epsilon: f32, center: bool, shape: &[usize]) -> Result<View> {
+        let (x, axis) = (self.view(node.inputs[0]), geometry::axis(axis, shape.len())?);
+        self.by_rows("norm", &x, &natural(shape.len()), axis, move |row, target| {
+            rows::normalize(row, epsilon, center, target)
+        })
+    }
+
+    pub(super) fn softmax(&mut self, node: &Node, axis: i64, log: bool) -> Result<View> {
+        let x = self.view(node.inputs[0]);
+        let order = with_last(geometry::axis(axis, x.rank())?, x.rank());
+        self.by_rows("softmax", &x, &order, x.rank() - 1, move |row, target| rows::softmax(row, log, target))
+    }
+
+    /// Applies `kernel` to each row, which is the axes `order[first..]`.
+    fn by_rows(
+        &mut self,
+        name: &'static str,
+        x: &View,
+        order: &[usize],
+        first: usize,
+        kernel: impl Fn(&[f32], &mut [f32]) + 'static,
+    ) -> Result<View> {
+        let source = self.planner.dense_from(&x.permuted(order), first)?;
+        let (starts, length) = (source.axes(0..first), source.shape[first..].iter().product::<usize>());
+        let (reads, stretch) = ([source.place], STRETCH.div_ceil(length));
+        let task = Task { flops: 5.0 * x.count() as f64, ..Task::new(name, &reads, DType::F32, &x.shape) };
+        self.produce(task, order, move |io, finish| {
+            let count = starts.count();
+            for first in (0..count).step_by(stretch) {
+                let range = first * length..(first + stretch).min(count) * length;
+                for (row, target) in (first..).zip(typed_mut::<f32>(io.output)[range.clone()].chunks_exact_mut(length))
+                {
+                    kernel(&source.floats(io.reads[0])[starts.offset(row)..][..length], target);
+                }
+                finish(io.output, range);
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn dynamic_quantize(&mut self, node: &Node) -> Result<Vec<View>> {
+        let x = self.view(node.inputs[0]);
+        let order = x.memory_order();
+        let (stored, x) = (pick(&x.shape, &order), self.planner.dense(&x.permuted(&order))?);
+        let (starts, dtype, length) = self.stacked_outputs(node)?;
+        let (scale_at, zero_at, count) = (starts[1], starts[2], x.count());
+        let whole = self.planner.step(Task::new("quantise", &[x.place], dtype, &[length]), move |io| {
+            let (scale, zero) = integer::quantize(&x.floats(io.reads[0])[..count], &mut io.output[..count]);
+            (typed_mut(&mut io.output[scale_at..])[0], io.output[zero_at]) = (scale, zero);
+            Ok(())
+        })?;
+        let mut views = self.stacked_views(node, &whole, &starts);
+        views[0] = View::dense(whole.place, DType::U8, &stored).unpermuted(&order);
+        Ok(views)
+    }
+}
