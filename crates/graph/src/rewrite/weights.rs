@@ -8,7 +8,7 @@ use crate::{Binary, DType, Node, PadMode, Padding, Prim, Tensor, Term, Value, Wi
 pub fn absorb_step(p: &mut Pass, y: Value) -> Option<Value> {
     let (Term::Binary(op, ..), &[product, constant]) = p.as_step(y)? else { return None };
     let Node { prim, mut inputs, .. } = p.producer(p.sole(product)?).filter(|_| p.dtype(y) == DType::F32)?.clone();
-    let shape = p.tensor(*inputs.get(1)?)?.shape().to_vec();
+    let shape = p.tensor(*inputs.get(1)?).filter(|weights| weights.count() > 0)?.shape().to_vec();
     let (channel_axis, groups) = match prim {
         Prim::Conv { .. } => (0, 1),
         Prim::ConvTranspose { groups, .. } => (1, groups),
@@ -63,9 +63,6 @@ fn for_each_channel(p: &Pass, constant: Value, channels: usize, rank: usize, inn
 
 /// Scales each output channel. When channels lie along axis 1, each of `groups` parts of axis 0 has its own.
 fn scale(weights: &mut Tensor, channel_axis: usize, groups: usize, scales: &[f32]) {
-    if weights.count() == 0 {
-        return;
-    }
     let run: usize = weights.shape()[channel_axis + 1..].iter().product();
     let (group_size, channels) = (weights.count() / groups, scales.len() / groups);
     for (group, scales) in weights.view_mut::<f32>().chunks_mut(group_size).zip(scales.chunks(channels)) {

@@ -95,7 +95,7 @@ fn asking_for_a_size_does_not_stop_fusion() {
 #[test]
 fn impure_nodes_are_neither_shared_nor_folded() {
     let mut b = Builder::default();
-    let run = Box::new(|inputs| Ok(inputs));
+    let run = Box::new(Ok);
     let host = Rc::new(Host { outputs: vec![Fact::fixed(DType::I64, &[])], pure: false, run });
     let seed = b.int(1).unwrap();
     let outputs = [0, 1].map(|_| b.add(Prim::Host(host.clone()), &[seed]).unwrap());
