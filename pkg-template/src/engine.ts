@@ -1,13 +1,15 @@
 // A model in this thread's wasm. The page uses it directly, and so does the proxy's worker.
 import type * as Glue from '../generated/core.js';
 import { type Core, type HostTensor, InternalError } from './core.js';
+import type { DeviceLocation } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import { nextTask } from './waiting.js';
 
 export interface Description {
   inputs: InferenceSession.ValueMetadata[];
   outputs: InferenceSession.ValueMetadata[];
-  nodes: { node: string; opType: string }[];
+  /** A node has a provider only if that is a device. */
+  nodes: { node: string; opType: string; provider?: string; reason?: string }[];
 }
 
 /** The options that the engine itself reads. */
@@ -15,12 +17,20 @@ export type EngineOptions = Pick<InferenceSession.SessionOptions, 'graphOptimiza
 
 export type FileLoader = (locations: string[]) => Promise<Map<string, Uint8Array>>;
 
-/** What an output must look like. It is written into `data` if there is any. */
-export type Target = Omit<HostTensor, 'data'> & Partial<HostTensor>;
+/** What an output must look like. It is written into `data` or `resource` if there is one. */
+export type Target = Partial<HostTensor & OnDevice>;
+
+/** A tensor that a device engine reads or writes where it lies. */
+export interface OnDevice extends Omit<HostTensor, 'data'> {
+  location: DeviceLocation;
+  resource: unknown;
+  download?: () => Promise<HostTensor['data']>;
+  dispose?: () => void;
+}
 
 export interface Job {
   /** One for each input, in order. */
-  feeds: HostTensor[];
+  feeds: (HostTensor | OnDevice)[];
   /** Indices of outputs. */
   fetches: Uint32Array;
   /** One for each fetch. */
@@ -41,7 +51,7 @@ export interface Step {
 }
 
 export interface Outcome {
-  outputs: HostTensor[];
+  outputs: (HostTensor & Partial<OnDevice>)[];
   steps?: Step[];
 }
 
@@ -52,35 +62,68 @@ export interface Cancellable {
 
 export interface Engine {
   readonly description: Description;
+  /** Where its feeds and outputs may lie, besides plain memory. */
+  readonly locations?: readonly DeviceLocation[];
   /** One at a time. */
   run(job: Job, cancellable: Cancellable): Outcome | Promise<Outcome>;
+  findDifference?(
+    job: Pick<Job, 'feeds' | 'slice'>,
+    tolerance: Required<InferenceSession.Tolerance>,
+    cancellable: Cancellable,
+  ): Promise<InferenceSession.Difference | null>;
   release(): void | Promise<void>;
+}
+
+/** One session's calls into the wasm. After a trap in one of them, the session makes no more. */
+export class Guard {
+  private failure?: InternalError;
+
+  constructor(private readonly core: Core) {}
+
+  get hasFailed(): boolean {
+    return this.failure !== undefined;
+  }
+
+  call<T>(work: () => T): T {
+    if (this.failure)
+      throw new Error('The session was lost to an earlier error: create it again.', { cause: this.failure });
+    try {
+      return this.core.call(work);
+    } catch (error) {
+      if (error instanceof InternalError) this.failure = error;
+      throw error;
+    }
+  }
+}
+
+/** A parsed model with its external data. */
+export async function parseModel(core: Core, bytes: Uint8Array, load: FileLoader) {
+  const model = core.call(({ Model }) => new Model(bytes));
+  try {
+    const locations = core.call(() => model.externalFiles());
+    const files = locations.length > 0 ? [...(await load(locations))] : [];
+    for (const [location, file] of files) core.call(() => model.addFile(location, file));
+    return { model, files };
+  } catch (error) {
+    if (!(error instanceof InternalError)) model.free();
+    throw error;
+  }
 }
 
 export class LocalEngine implements Engine {
   readonly description: Description;
-  private failure?: InternalError;
 
   private constructor(
-    private readonly core: Core,
+    private readonly guard: Guard,
     private readonly session: Glue.InferenceSession,
   ) {
     this.description = this.call(() => session.describe());
   }
 
   static async open(core: Core, bytes: Uint8Array, options: EngineOptions, load: FileLoader): Promise<LocalEngine> {
-    const model = core.call(({ Model }) => new Model(bytes));
-    try {
-      const locations = core.call(() => model.externalFiles());
-      if (locations.length > 0) {
-        for (const [location, file] of await load(locations)) core.call(() => model.addFile(location, file));
-      }
-    } catch (error) {
-      if (!(error instanceof InternalError)) model.free();
-      throw error;
-    }
+    const { model } = await parseModel(core, bytes, load);
     const session = core.call(({ InferenceSession }) => InferenceSession.create(model, options));
-    return new LocalEngine(core, session);
+    return new LocalEngine(new Guard(core), session);
   }
 
   /** A run that ends within its first slice makes no promise. */
@@ -90,7 +133,7 @@ export class LocalEngine implements Engine {
   }
 
   release(): void {
-    if (!this.failure) this.call(() => this.session.free());
+    if (!this.guard.hasFailed) this.call(() => this.session.free());
   }
 
   private async continue(job: Job, signal: AbortSignal): Promise<Outcome> {
@@ -108,13 +151,6 @@ export class LocalEngine implements Engine {
   }
 
   private call<T>(work: () => T): T {
-    if (this.failure)
-      throw new Error('The session was lost to an earlier error: create it again.', { cause: this.failure });
-    try {
-      return this.core.call(work);
-    } catch (error) {
-      if (error instanceof InternalError) this.failure = error;
-      throw error;
-    }
+    return this.guard.call(work);
   }
 }

@@ -1,5 +1,6 @@
 // The engine's timings as Chrome trace events, which the Performance panel and Perfetto open.
 import type { Step } from './engine.js';
+import type { Env } from './env.js';
 import type { InferenceSession } from './types/session.js';
 
 type TraceEvent = InferenceSession.TraceEvent;
@@ -16,5 +17,14 @@ export function addRun(events: TraceEvent[], start: number, tag: string | undefi
   events.push(event('Session', 'run', start, performance.now(), tag === undefined ? {} : { tag }));
   for (const { name, opType, kernel, flops, start, end } of steps) {
     events.push(event('Node', name || opType, start, end, { opType, kernel, flops }));
+  }
+}
+
+/** The same steps for `env.webgpu.profiling.ondata`, in nanoseconds. A fused kernel has no one list of operands. */
+export function reportKernels(steps: readonly Step[], listener?: (data: Env.WebGpuProfilingData) => void): void {
+  for (const [kernelId, { name, opType, kernel, start, end }] of steps.entries()) {
+    const names = { kernelName: name, kernelType: opType, programName: kernel };
+    const times = { startTime: start * 1e6, endTime: end * 1e6 };
+    listener?.({ version: 1, kernelId, ...names, inputsMetadata: [], outputsMetadata: [], ...times });
   }
 }

@@ -1,5 +1,7 @@
 // The registry of execution providers, and the walk down a session's list until one takes the model.
 import { isObject, messageOf, show, wrong } from './checks.js';
+import { DEVICE_PROVIDERS, deviceProvider } from './device-provider.js';
+import type { Description } from './engine.js';
 import { registeredProvider } from './registered-provider.js';
 import type { Log } from './log.js';
 import type { Model } from './model.js';
@@ -14,9 +16,15 @@ import { wasmProvider } from './wasm-provider.js';
 export interface Handler {
   readonly inputs: readonly InferenceSession.ValueMetadata[];
   readonly outputs: readonly InferenceSession.ValueMetadata[];
-  readonly nodes: readonly { readonly node: string; readonly opType: string }[];
+  /** A new list whenever nodes have moved between providers. */
+  readonly nodes: Readonly<Description['nodes']>;
   /** A tensor for each fetch. */
   run(run: Run): Tensor[] | Promise<Tensor[]>;
+  /** Gives undefined if the model is on no device. */
+  findDifference?(
+    run: Run,
+    tolerance: Required<InferenceSession.Tolerance>,
+  ): Promise<InferenceSession.Difference | null | undefined>;
   startProfiling(): void;
   endProfiling(): InferenceSession.TraceEvent[];
   release(): void | Promise<void>;
@@ -24,9 +32,9 @@ export interface Handler {
 
 export interface Provider {
   /** Rejects if the provider is unavailable. */
-  start(name: string): Promise<unknown>;
-  /** Rejects if the provider cannot run this model. */
-  open(model: Model, options: InferenceSession.SessionOptions, log: Log): Promise<Handler>;
+  start(name: string, options: InferenceSession.SessionOptions): Promise<unknown>;
+  /** Rejects if the provider cannot run this model. `started` is what `start` gave. */
+  open(model: Model, options: InferenceSession.SessionOptions, log: Log, started: unknown): Promise<Handler>;
 }
 
 const BUILT_IN_PRIORITY = 10;
@@ -34,6 +42,8 @@ const BUILT_IN_PRIORITY = 10;
 const registry = new Map<string, { provider: Provider; priority: number }>([
   ['wasm', { provider: wasmProvider, priority: BUILT_IN_PRIORITY }],
   ['cpu', { provider: wasmProvider, priority: BUILT_IN_PRIORITY }],
+  // Only a session that lists a device gets one.
+  ...DEVICE_PROVIDERS.map((name) => [name, { provider: deviceProvider(), priority: -1 }] as const),
 ]);
 
 /**
@@ -58,8 +68,6 @@ const nameOf = (entry: InferenceSession.ExecutionProviderConfig): string =>
   typeof entry === 'string' ? entry : entry.name;
 
 function whyAbsent(name: string): string {
-  if (name === 'webgpu') return 'this version of Weft has no WebGPU backend';
-  if (/^webnn(-[cgn]pu)?$/.test(name)) return 'this version of Weft has no WebNN backend';
   if (name === 'tract') return "it is registered by importing 'weft-onnx/tract'";
   return `it is unknown; the registered providers are ${[...registry.keys()].join(', ')}`;
 }
@@ -77,8 +85,8 @@ export function providerNames({ executionProviders: listed }: InferenceSession.S
 
 /** Lets the model download while the wasm compiles, if it is the engine that will be asked first. */
 export function prefetch(model: Model, names: string[]): void {
-  const first = names.map((name) => registry.get(name)?.provider).find(Boolean);
-  if (first === wasmProvider) model.bytes().catch(ignore);
+  const first = names.find((name) => registry.has(name)) ?? '';
+  if (registry.get(first)?.provider === wasmProvider || DEVICE_PROVIDERS.includes(first)) model.bytes().catch(ignore);
 }
 
 export interface Choice {
@@ -113,10 +121,10 @@ export async function openModel(
       if (!provider) throw new Error(whyAbsent(name));
       tried.add(provider);
       if (provider === wasmProvider && startFailure) throw startFailure;
-      await provider.start(name);
+      const started = await provider.start(name, options);
       isStarted = true;
       const own = options.executionProviders?.filter((entry) => registry.get(nameOf(entry))?.provider === provider);
-      const handler = await provider.open(model, { ...options, executionProviders: own ?? [] }, log);
+      const handler = await provider.open(model, { ...options, executionProviders: own ?? [] }, log, started);
       for (const later of names.slice(position)) if (!registry.has(later)) drop(later, whyAbsent(later));
       log.verbose(`The execution provider ${show(name)} takes the model`);
       return { name, handler, reason: reasons.join('; ') || undefined };

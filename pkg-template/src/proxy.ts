@@ -93,7 +93,11 @@ class RemoteEngine implements Engine {
     const { outputs, steps } = await channel
       .call('run', this.model, {
         ...job,
-        feeds: (job.feeds as HostTensor[]).map(({ type, dims, data }) => ({ type, dims: plain(dims), data: copyOf(data) })),
+        feeds: (job.feeds as HostTensor[]).map(({ type, dims, data }) => ({
+          type,
+          dims: plain(dims),
+          data: copyOf(data),
+        })),
         fetches: job.fetches.slice(),
         targets: job.targets?.map((target) => target && { type: target.type, dims: plain(target.dims!) }),
       })

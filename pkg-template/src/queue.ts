@@ -10,15 +10,15 @@ export class RunQueue {
 
   constructor(private readonly execute: (run: Run) => Tensor[] | Promise<Tensor[]>) {}
 
-  submit(run: Run): Tensor[] | Promise<Tensor[]> {
+  submit(run: Run, execute = this.execute): Tensor[] | Promise<Tensor[]> {
     if (this.unfinished.size > 0) {
       run.keepFeeds();
       return this.track(
         run,
-        this.idle.then(() => (run.signal.throwIfAborted(), this.execute(run))),
+        this.idle.then(() => (run.signal.throwIfAborted(), execute(run))),
       );
     }
-    const outputs = this.execute(run);
+    const outputs = execute(run);
     // A caller who aborts right after the call expects a rejection, however quick the model.
     return Array.isArray(outputs) && !run.options?.signal ? outputs : this.track(run, Promise.resolve(outputs));
   }

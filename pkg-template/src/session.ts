@@ -1,5 +1,5 @@
 // The public InferenceSession: checks arguments, chooses a provider, and keeps its runs in order.
-import { checkCallback, checkOptions, checkSignal, show } from './checks.js';
+import { checkCallback, checkOptions, checkSignal, show, wrong } from './checks.js';
 import type { Core } from './core.js';
 import { checkExternalData } from './external-data.js';
 import { engineLog, type Log } from './log.js';
@@ -25,7 +25,8 @@ export class Session implements InferenceSession {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
-  readonly placement: readonly InferenceSession.NodePlacement[];
+  placement: readonly InferenceSession.NodePlacement[] = [];
+  private placed?: Handler['nodes'];
   private readonly handler: Handler;
   private readonly signature: Signature;
   private readonly queue: RunQueue;
@@ -33,16 +34,16 @@ export class Session implements InferenceSession {
 
   /** @param core Checks the options of runs. A registered backend can do without, should the wasm not start. */
   private constructor(
-    { name: provider, handler, reason }: Choice,
+    private readonly choice: Choice,
     private readonly core: Core | undefined,
     private readonly log: Log,
   ) {
-    this.handler = handler;
+    const handler = (this.handler = choice.handler);
     this.inputMetadata = handler.inputs;
     this.outputMetadata = handler.outputs;
     this.inputNames = handler.inputs.map(({ name }) => name);
     this.outputNames = handler.outputs.map(({ name }) => name);
-    this.placement = handler.nodes.map(({ node, opType }) => ({ node, opType, provider, ...(reason && { reason }) }));
+    this.followPlacement();
     // Copies, since callers sort the public lists in place.
     this.signature = new Signature([...this.inputNames], [...this.outputNames]);
     this.queue = new RunQueue((run) => handler.run(run));
@@ -95,9 +96,29 @@ export class Session implements InferenceSession {
     if (run.options) this.applyOptions(run, run.options);
     const start = run.log.isVerbose ? performance.now() : undefined;
     const submitted = this.queue.submit(run);
-    const outputs: Tensor[] = Array.isArray(submitted) ? submitted : await submitted;
+    const outputs: Tensor[] = Array.isArray(submitted)
+      ? submitted
+      : await submitted.finally(() => this.followPlacement());
     if (start !== undefined) run.log.verbose(`Ran in ${since(start)}`);
     return Object.fromEntries(outputs.map((output, index) => [this.outputMetadata[run.fetches[index]].name, output]));
+  }
+
+  async findDifference(
+    feeds: unknown,
+    given?: InferenceSession.Tolerance,
+  ): Promise<InferenceSession.Difference | null> {
+    this.checkAlive();
+    const { absolute = 1e-5, relative = 1e-3 } = checkOptions('tolerance', given) ?? {};
+    for (const [name, value] of Object.entries({ absolute, relative })) {
+      if (typeof value !== 'number' || !(value >= 0)) throw wrong(name, value, 'a non-negative number');
+    }
+    let found: InferenceSession.Difference | null | undefined;
+    await this.queue.submit(this.signature.parse(feeds, undefined, undefined, this.log), async (run) => {
+      found = await this.handler.findDifference?.(run, { absolute, relative });
+      return [];
+    });
+    if (found === undefined) throw new Error('findDifference needs a session whose provider is webgpu or webnn.');
+    return found;
   }
 
   release(): Promise<void> {
@@ -115,6 +136,18 @@ export class Session implements InferenceSession {
   endProfiling(): InferenceSession.TraceEvent[] {
     this.checkAlive();
     return this.handler.endProfiling();
+  }
+
+  /** A device may hand nodes on during a run. */
+  private followPlacement(): void {
+    const { name, handler, reason: earlier } = this.choice;
+    const { nodes } = handler;
+    if (nodes === this.placed) return;
+    this.placed = nodes;
+    this.placement = nodes.map(({ node, opType, provider = name, reason: own }) => {
+      const reason = [earlier, own].filter(Boolean).join('; ');
+      return { node, opType, provider, ...(reason && { reason }) };
+    });
   }
 
   private applyOptions(run: Run, options: InferenceSession.RunOptions): void {

@@ -3,17 +3,25 @@ import { messageOf, show } from './checks.js';
 import type { HostTensor } from './core.js';
 import { downloadFeed } from './device-feeds.js';
 import { copyOf } from './elements.js';
-import { type Engine, type EngineOptions, LocalEngine, type Outcome, type Target } from './engine.js';
+import {
+  type Engine,
+  type EngineOptions,
+  type Job,
+  LocalEngine,
+  type OnDevice,
+  type Outcome,
+  type Target,
+} from './engine.js';
 import { env } from './env.js';
 import { isInMemory, viewOf } from './files.js';
 import type { Log } from './log.js';
 import type { Model } from './model.js';
-import { addRun } from './profile.js';
+import { addRun, reportKernels } from './profile.js';
 import type { Handler, Provider } from './providers.js';
 import { EngineWorker } from './proxy.js';
 import type { Run } from './run.js';
 import { startCore } from './start.js';
-import { isDeviceLocation, TensorRecord } from './tensor.js';
+import { type DeviceLocation, DEVICES, isDeviceLocation, TensorRecord } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import type { Tensor } from './types/tensor.js';
 
@@ -27,25 +35,37 @@ const CANCELLABLE_SLICE = 10;
 const isOnDevice = (tensor: Tensor): boolean => isDeviceLocation(tensor.location);
 const onHost = ({ type, dims, data }: Tensor): HostTensor => ({ type, dims, data });
 
-/** For each output, whether it is to be pinned. Nothing else can be granted without a device provider. */
-function pinnedOutputs(names: string[], { preferredOutputLocation: preferred }: Options, log: Log): boolean[] {
+function inPlace(tensor: Tensor): OnDevice {
+  const location = tensor.location as DeviceLocation;
+  return { type: tensor.type, dims: tensor.dims, location, resource: tensor[DEVICES[location].member] };
+}
+
+/** For each output, where it is to be left: the preferred location, if the engine and the output's type allow it. */
+function outputLocations(engine: Engine, { preferredOutputLocation: preferred }: Options, log: Log) {
+  const names = engine.description.outputs.map(({ name }) => name);
   const byName = new Map(
     typeof preferred === 'string' ? names.map((n) => [n, preferred]) : Object.entries(preferred ?? {}),
   );
   const known = new Set(names);
   const strays = [...byName.keys()].filter((name) => !known.has(name));
   if (strays.length) log.warn(`preferredOutputLocation names ${show(strays)}, which the model does not output.`);
-  const devices = [...new Set(byName.values())].filter(isDeviceLocation);
+  const devices = [...new Set(byName.values())].filter((at) => isDeviceLocation(at) && !engine.locations?.includes(at));
   if (devices.length)
     log.warn(`preferredOutputLocation ${show(devices)} needs a device provider: outputs stay on the CPU.`);
-  return names.map((name) => byName.get(name) === 'cpu-pinned');
+  return engine.description.outputs.map((output): Tensor.DataLocation => {
+    const location = byName.get(output.name) ?? 'cpu';
+    if (!isDeviceLocation(location)) return location;
+    if (devices.includes(location)) return 'cpu';
+    if (!output.isTensor || (DEVICES[location].types as readonly string[]).includes(output.type)) return location;
+    log.warn(`The output ${show(output.name)} stays on the CPU: a ${location} tensor cannot be ${output.type}.`);
+    return 'cpu';
+  });
 }
 
-class WasmHandler implements Handler {
+export class WasmHandler implements Handler {
   readonly inputs: Handler['inputs'];
   readonly outputs: Handler['outputs'];
-  readonly nodes: Handler['nodes'];
-  private readonly isPinned: boolean[];
+  private readonly locations: Tensor.DataLocation[];
   private events?: InferenceSession.TraceEvent[];
 
   constructor(
@@ -53,14 +73,25 @@ class WasmHandler implements Handler {
     options: Options,
     log: Log,
   ) {
-    ({ inputs: this.inputs, outputs: this.outputs, nodes: this.nodes } = engine.description);
-    const names = this.outputs.map(({ name }) => name);
-    this.isPinned = pinnedOutputs(names, options, log);
-    if (options.enableGraphCapture) log.warn('enableGraphCapture needs a device provider: nothing is captured.');
+    ({ inputs: this.inputs, outputs: this.outputs } = engine.description);
+    this.locations = outputLocations(engine, options, log);
+    if (options.enableGraphCapture && !engine.locations)
+      log.warn('enableGraphCapture needs a device provider: nothing is captured.');
+  }
+
+  get nodes(): Handler['nodes'] {
+    const { description, locations } = this.engine;
+    if (locations) for (const node of description.nodes) node.provider ??= 'wasm';
+    return description.nodes;
   }
 
   run(run: Run): Tensor[] | Promise<Tensor[]> {
-    return run.feeds.some(isOnDevice) ? this.downloadAndRun(run) : this.compute(run, run.feeds.map(onHost));
+    return this.withFeeds(run, (feeds) => this.compute(run, feeds));
+  }
+
+  async findDifference(run: Run, tolerance: Required<InferenceSession.Tolerance>) {
+    const { engine } = this;
+    return this.withFeeds(run, (feeds) => engine.findDifference?.({ feeds, slice: SLICE }, tolerance, run));
   }
 
   startProfiling(): void {
@@ -77,22 +108,48 @@ class WasmHandler implements Handler {
     return this.engine.release();
   }
 
-  private async downloadAndRun(run: Run): Promise<Tensor[]> {
+  private binds(tensor: Tensor): boolean {
+    return this.engine.locations?.includes(tensor.location as DeviceLocation) === true;
+  }
+
+  private withFeeds<T>(run: Run, work: (feeds: Job['feeds']) => T | Promise<T>): T | Promise<T> {
+    if (!run.feeds.some(isOnDevice)) return work(run.feeds.map(onHost));
+    if (run.feeds.some((feed) => isOnDevice(feed) && !this.binds(feed))) return this.download(run).then(work);
+    return work(run.feeds.map((feed) => (isOnDevice(feed) ? inPlace(feed) : onHost(feed))));
+  }
+
+  private async download(run: Run): Promise<Job['feeds']> {
     run.keepFeeds();
     const reading = run.feeds.map((feed, index) => {
       if (!isOnDevice(feed)) return onHost(feed);
+      if (this.binds(feed)) return inPlace(feed);
       run.log.verbose(`Downloading the input ${show(this.inputs[index].name)} from its ${feed.location}`);
       return downloadFeed(this.inputs[index].name, feed);
     });
     const feeds = await Promise.all(reading);
     run.signal.throwIfAborted();
-    return this.compute(run, feeds);
+    return feeds;
   }
 
-  private compute(run: Run, feeds: HostTensor[]): Tensor[] | Promise<Tensor[]> {
-    const isProfiled = this.events !== undefined || run.log.isDetailed;
+  /** A device engine is also told of outputs that it is to leave on a device. */
+  private targets({ targets, fetches }: Run): Job['targets'] {
+    if (!targets && !this.engine.locations) return undefined;
+    return Array.from(fetches, (output, index) => {
+      const [target, location] = [targets?.[index], this.locations[output]];
+      return target ? this.checkTarget(target, output) : isDeviceLocation(location) ? { location } : null;
+    });
+  }
+
+  private get kernelListener() {
+    const { profiling, profilingMode } = env.webgpu;
+    const isOn = this.engine.locations?.includes('gpu-buffer') && (profiling?.mode ?? profilingMode) === 'default';
+    return isOn ? profiling?.ondata : undefined;
+  }
+
+  private compute(run: Run, feeds: Job['feeds']): Tensor[] | Promise<Tensor[]> {
+    const isProfiled = this.events !== undefined || run.log.isDetailed || this.kernelListener !== undefined;
     const start = isProfiled ? performance.now() : 0;
-    const targets = run.targets?.map((target, index) => target && this.checkTarget(target, run.fetches[index]));
+    const targets = this.targets(run);
     const slice = run.options?.signal ? CANCELLABLE_SLICE : SLICE;
     const outcome = this.engine.run({ feeds, fetches: run.fetches, targets, slice, isProfiled }, run);
     return 'outputs' in outcome
@@ -102,19 +159,24 @@ class WasmHandler implements Handler {
 
   private checkTarget(target: Tensor, output: number): Target {
     if (!isOnDevice(target)) return onHost(target);
+    if (this.binds(target)) return inPlace(target);
     const name = show(this.outputs[output].name);
+    if (this.engine.locations) throw new Error(`The fetch ${name} is at ${target.location}, which no provider writes.`);
     throw new Error(`The fetch ${name} is at ${target.location}, but the wasm provider writes only to the CPU.`);
   }
 
   private finish({ fetches, targets, options, log }: Run, start: number, { outputs, steps }: Outcome): Tensor[] {
     if (steps && this.events) addRun(this.events, start, options?.tag, steps);
+    if (steps) reportKernels(steps, this.kernelListener);
     if (steps && log.isDetailed) {
       for (const step of steps) {
         log.verbose(`${step.opType} ${show(step.name)}: ${step.kernel}, ${(step.end - step.start).toFixed(3)} ms`);
       }
     }
-    return outputs.map(({ type, data, dims }, index) => {
-      const isPinned = this.isPinned[fetches[index]] && type !== 'string';
+    return outputs.map(({ type, data, dims, location, resource, download, dispose }, index) => {
+      if (location)
+        return new TensorRecord({ location, type, dims, download, dispose, [DEVICES[location].member]: resource });
+      const isPinned = this.locations[fetches[index]] === 'cpu-pinned' && type !== 'string';
       const made = () =>
         isPinned ? TensorRecord.fromPinnedBuffer(type, data, dims) : new TensorRecord(type, data, dims);
       return targets?.[index] ?? made();
@@ -131,9 +193,12 @@ async function movableFiles(model: Model, locations: string[], { externalData }:
   return files;
 }
 
+export function engineOptions({ graphOptimizationLevel, freeDimensionOverrides }: Options): EngineOptions {
+  return { graphOptimizationLevel, freeDimensionOverrides: { ...freeDimensionOverrides } };
+}
+
 async function openEngine(model: Model, options: Options, log: Log): Promise<Engine> {
-  const { graphOptimizationLevel, freeDimensionOverrides } = options;
-  const forEngine: EngineOptions = { graphOptimizationLevel, freeDimensionOverrides: { ...freeDimensionOverrides } };
+  const forEngine = engineOptions(options);
   const stayHere = (error: unknown) => void log.warn(`env.wasm.proxy is passed over: ${messageOf(error)}`);
   const worker = env.wasm.proxy ? await EngineWorker.start((await startCore()).module).catch(stayHere) : undefined;
   const bytes = await model.bytes();

@@ -42,6 +42,8 @@ const FEATURES = [
 export function cargoEnvironment({ name, relaxed }) {
   const flags = [
     `-Ctarget-feature=+simd128${relaxed ? ',+relaxed-simd' : ''}`,
+    // web-sys keeps WebGPU behind this.
+    '--cfg=web_sys_unstable_apis',
     // Panic messages carry source paths, which should not name the builder's home.
     `--remap-path-prefix=${process.env.CARGO_HOME ?? join(homedir(), '.cargo')}=cargo`,
   ];

@@ -5,6 +5,7 @@
 #![cfg(target_arch = "wasm32")]
 #![forbid(unsafe_code)]
 
+mod device;
 mod elements;
 mod env;
 mod extra;
@@ -16,6 +17,7 @@ mod options;
 mod session;
 mod tensor;
 
+pub use device::{DeviceSession, Devices, Task};
 pub use env::check_env;
 pub use model::Model;
 pub use options::{check_run_options, check_session_options};

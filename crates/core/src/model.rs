@@ -5,8 +5,8 @@ use crate::elements::Bytes;
 use js_sys::Uint8Array;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use weft_engine::{Files, Options, Session, Source};
-use weft_graph::{Result, ensure};
+use weft_engine::{Files, Imported, Options, Session, Source};
+use weft_graph::{Result, ensure, error};
 
 /// A file that stays in JavaScript's memory: the wasm's never shrinks, so it takes only the weights themselves.
 struct File {
@@ -42,8 +42,7 @@ pub struct Model {
 impl Model {
     #[wasm_bindgen(constructor)]
     pub fn new(bytes: &Uint8Array) -> Exported<Model> {
-        let file = File::new(bytes);
-        Ok(Model { parsed: weft_engine::parse(file.clone())?, file, external: Files::default() })
+        Ok(Model::read(bytes)?)
     }
 
     /// The locations of the external data, as the model writes them.
@@ -59,8 +58,18 @@ impl Model {
 }
 
 impl Model {
-    pub(crate) fn load(self, options: &Options) -> Result<Session> {
+    pub(crate) fn read(bytes: &Uint8Array) -> Result<Model> {
+        let file = File::new(bytes);
+        let parsed = weft_engine::parse(file.clone()).map_err(|error| error!("{error}"))?;
+        Ok(Model { parsed, file, external: Files::default() })
+    }
+
+    pub(crate) fn import(self, options: &Options) -> Result<Imported> {
         ensure!(self.file.bytes.size() == self.file.size, "the model's buffer was detached while it was loading");
-        Session::new(self.parsed, self.external, options)
+        weft_engine::import(&self.parsed, &self.external, &options.free_dimensions)
+    }
+
+    pub(crate) fn load(self, options: &Options) -> Result<Session> {
+        Session::from_imported(self.import(options)?, options.level)
     }
 }

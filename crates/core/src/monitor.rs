@@ -70,10 +70,15 @@ impl Monitor for Watch {
             return None;
         }
         let mut has_waited = false;
-        Some(Box::pin(poll_fn(move |_| match (std::mem::replace(&mut has_waited, true), self.is_cancelled.get()) {
-            (_, true) => Poll::Ready(Err(error!("the run was cancelled"))),
-            (true, _) => Poll::Ready(Ok(())),
-            (false, _) => Poll::Pending,
+        Some(Box::pin(poll_fn(move |context| {
+            match (std::mem::replace(&mut has_waited, true), self.is_cancelled.get()) {
+                (_, true) => Poll::Ready(Err(error!("the run was cancelled"))),
+                (true, _) => Poll::Ready(Ok(())),
+                (false, _) => {
+                    context.waker().wake_by_ref();
+                    Poll::Pending
+                }
+            }
         })))
     }
 }

@@ -13,7 +13,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use wasm_bindgen::prelude::*;
-use weft_engine::{Port, PortDim, Session, Tensor as EngineTensor};
+use weft_engine::{Placement, Port, PortDim, Session, Tensor as EngineTensor};
 use weft_graph::{Error, Result, ensure, error};
 
 /// Owns the engine while it works, and hands it back with the results.
@@ -43,13 +43,7 @@ impl InferenceSession {
 
     /// The metadata of `inputs` and `outputs`, and the `nodes` that do work at run time.
     pub fn describe(&self) -> Exported<JsValue> {
-        let engine = self.idle_engine()?;
-        let nodes = engine.placement().into_iter().map(|origin| Node { node: &origin.name, op_type: &origin.op_type });
-        to_js(&Description {
-            inputs: engine.inputs().iter().map(Metadata::of).collect(),
-            outputs: engine.outputs().iter().map(Metadata::of).collect(),
-            nodes: nodes.collect(),
-        })
+        describe(self.idle_engine()?)
     }
 
     /// Starts a run, and gives its outputs if it ends within `slice` milliseconds. Otherwise it waits for `resume` or
@@ -104,6 +98,20 @@ impl InferenceSession {
     }
 }
 
+pub(crate) fn describe(engine: &Session) -> Exported<JsValue> {
+    let nodes = engine.placements().into_iter().map(|Placement { origin, backend, reason }| Node {
+        node: &origin.name,
+        op_type: &origin.op_type,
+        provider: backend,
+        reason,
+    });
+    to_js(&Description {
+        inputs: engine.inputs().iter().map(Metadata::of).collect(),
+        outputs: engine.outputs().iter().map(Metadata::of).collect(),
+        nodes: nodes.collect(),
+    })
+}
+
 fn busy() -> Error {
     error!("the session is in the middle of a run")
 }
@@ -148,6 +156,8 @@ struct Description<'a> {
 struct Node<'a> {
     node: &'a str,
     op_type: &'a str,
+    provider: Option<&'a str>,
+    reason: Option<&'a str>,
 }
 
 #[derive(Serialize)]

@@ -16,15 +16,15 @@ extern "C" {
     pub type Record;
 
     #[wasm_bindgen(method, getter, js_name = "type")]
-    fn type_name(this: &Record) -> JsValue;
+    pub fn type_name(this: &Record) -> JsValue;
     #[wasm_bindgen(method, getter)]
-    fn dims(this: &Record) -> JsValue;
+    pub fn dims(this: &Record) -> JsValue;
     #[wasm_bindgen(method, getter)]
     fn data(this: &Record) -> JsValue;
     #[wasm_bindgen(method, setter, js_name = "type")]
-    fn set_type_name(this: &Record, name: &JsValue);
+    pub fn set_type_name(this: &Record, name: &JsValue);
     #[wasm_bindgen(method, setter)]
-    fn set_dims(this: &Record, dims: &Array);
+    pub fn set_dims(this: &Record, dims: &Array);
     #[wasm_bindgen(method, setter)]
     fn set_data(this: &Record, data: &JsValue);
 }
@@ -52,7 +52,7 @@ pub struct Tensor {
     place: Place,
 }
 
-fn shape_of(dims: &JsValue, element: &Element) -> Result<Vec<usize>> {
+pub(crate) fn shape_of(dims: &JsValue, element: &Element) -> Result<Vec<usize>> {
     let refusal = || wrong(&"dims", dims, &"an array of non-negative integers");
     let length = |dim: JsValue| dim.as_f64().filter(|&dim| dim >= 0.0 && dim.fract() == 0.0).map(|dim| dim as usize);
     let lengths = dims.dyn_ref::<Array>().ok_or_else(refusal)?.iter().map(length);

@@ -16,4 +16,4 @@ pub use session::{Destination, Options, Reload, Session};
 pub use weft_graph::rewrite::Level;
 pub use weft_graph::{DType, Error, Event, LocalFuture, Monitor, Origin, Result, Tensor};
 pub use weft_onnx::{Model, Source, parse};
-pub use weft_ops::{Files, Port, PortDim, seed_random};
+pub use weft_ops::{Files, Imported, Port, PortDim, import, seed_random};

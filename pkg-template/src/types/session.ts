@@ -190,6 +190,31 @@ export declare namespace InferenceSession {
     readonly reason?: string;
   }
 
+  /** An element differs when it is off by more than `absolute + relative * m`, `m` being its tensor's largest. */
+  interface Tolerance {
+    /** Default: 1e-5. */
+    absolute?: number;
+    /** Default: 1e-3. */
+    relative?: number;
+  }
+
+  /** A node whose result on a device is not the CPU's. */
+  interface Difference {
+    readonly node: string;
+    readonly opType: string;
+    readonly provider: string;
+    readonly dims: readonly number[];
+    /** The dims on the CPU. Where they differ, no element is compared. */
+    readonly expectedDims: readonly number[];
+    /** How many elements differ. */
+    readonly count: number;
+    /** The element that differs most: its flat index, its value on the CPU and on the device, and the distance. */
+    readonly index: number;
+    readonly expected: number;
+    readonly actual: number;
+    readonly error: number;
+  }
+
   /** A complete event of Chrome's trace format. Times are in microseconds, on the clock of `performance.now()`. */
   interface TraceEvent {
     name: string;
@@ -219,6 +244,12 @@ export interface InferenceSession {
     fetches: InferenceSession.FetchesType,
     options?: InferenceSession.RunOptions,
   ): Promise<InferenceSession.ReturnType>;
+
+  /** Runs the model on its devices and on the CPU, and gives the first node whose results differ, or null. */
+  findDifference(
+    feeds: InferenceSession.FeedsType,
+    tolerance?: InferenceSession.Tolerance,
+  ): Promise<InferenceSession.Difference | null>;
 
   /** Waits for unfinished runs, then frees the model. */
   release(): Promise<void>;
