@@ -39,6 +39,7 @@ def old_opsets() -> Iterator[Case]:
     yield one_node("OneHot", 9, ints([0, -1, 2]), ints(3), floats([0, 1]), gives=[floats(np.diag([1, 0, 1]))])
     yield one_node("DepthToSpace", 7, noise(2, 8, 2, 3), blocksize=2)
     yield one_node("Selu", 7, x)
+    yield one_node("LayerNormalization", 11, x, noise(4), noise(4))
     yield one_node("ImageScaler", 7, noise(1, 3, 2, 2), scale=0.5, bias=[1.0, 2.0, 3.0])
     yield one_node("Affine", 7, x, alpha=2.0, beta=1.0)
     yield one_node("ScaledTanh", 7, x, alpha=2.0, beta=0.3)
@@ -186,6 +187,7 @@ def signals() -> Iterator[Case]:
     signal, window = noise(2, 100, 1), noise(20)
     frames = np.lib.stride_tricks.sliding_window_view(signal[..., 0], 20, 1)[:, ::5]
     yield one_node("STFT", 17, signal, ints(5), window, ints(20), gives=parts(np.fft.rfft(frames * window)))
+    yield one_node("STFT", 17, signal[..., 0], ints(5), window, gives=parts(np.fft.rfft(frames * window)))
     yield one_node("STFT", 17, noise(1, 40, 2), ints(7, np.int32), None, ints(16, np.int32), onesided=0)
     yield one_node("MelWeightMatrix", 17, ints(40), ints(400), ints(16000), floats(20), floats(7600))
 

@@ -28,11 +28,30 @@ const CHOICES = `## Where ONNX leaves room
 | Sums and squares in \`float16\` and \`bfloat16\` | Computed in at least \`float32\` |
 | A random operator with a \`seed\` | The same stream in every session, continued by each run; not ONNX Runtime's numbers |
 | A number cast to a string | Plain notation, with the fewest digits that read back to it |
+| \`AveragePool\` with \`ceil_mode\` and \`count_include_pad\` | A window's overhang past the padding is not counted, as in PyTorch and ONNX Runtime |
+| Cubic \`GridSample\` outside a border | Clamps each tap and not the point, as they do |
+| \`auto_pad\` beside \`pads\` | \`auto_pad\` wins |
+| A recurrent sequence of length 0 | Its last states are zero |
+| An attention row with every key hidden | Zeros |
+| \`accuracy_level\` of \`MatMulNBits\` | Allows a less exact product, and does not force one |
+| The \`QLinear\` operators of \`com.microsoft\` | Computed in \`float32\`; a near tie may round to the code beside ONNX Runtime's |
 | Sequences, optionals, \`bfloat16\`, 8-, 6- and 4-bit floats, 2-bit integers | Work inside a graph. A JavaScript \`Tensor\` cannot hold them. |
 
 ## What is refused
 
-Complex tensors, maps, \`TreeEnsemble\`'s probit transform, Turkish, Azeri and Lithuanian locales in \`StringNormalizer\`, and
+| Operator | Refused |
+|---|---|
+| \`DequantizePacked\` | The IQ1, IQ2 and IQ3 formats, whose codebooks would add to every user's download |
+| \`GroupQueryAttention\` | A quantised cache, and \`sliding_window_cache\` |
+| \`Attention\` and \`QAttention\` of \`com.microsoft\` | \`do_rotary\`, \`past_present_share_buffer\`, and masks of rank 4 |
+| \`MultiHeadAttention\` | \`past_sequence_length\` and \`cache_indirection\` |
+| \`MatMulNBits\` | Prepacked or empty weights |
+| \`RotaryEmbedding\` of \`com.microsoft\` | \`is_packed_batching\`, and a \`scale\` other than 1 |
+| \`LinearAttention\` and \`CausalConvWithState\` of \`com.microsoft\` | Attributes and outputs that the standard's operators lack |
+| \`GridSample\` and \`DeformConv\` | More than 6 spatial axes |
+| \`RoiAlign\` | More than 1,024 samples along one side of a bin |
+
+So are complex tensors, maps, \`TreeEnsemble\`'s probit transform, Turkish, Azeri and Lithuanian locales in \`StringNormalizer\`, and
 these cases of the onnx library:`;
 
 const table = (head, rows) =>

@@ -86,7 +86,22 @@ def voice(_: Evaluate) -> list[Tensors]:
     return [utterance(40, 1.0), utterance(11, 1.3)]
 
 
-FAMILIES = [classifier, text_detector, sentence_encoder, speech_encoder, speech_decoder, voice_detector, voice]
+def styled_voice(_: Evaluate) -> list[Tensors]:
+    phonemes = [0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]  # "Hello world."
+    voice = {"style": normal((1, 256), 0.1), "speed": np.ones(1, np.float32)}
+    return [voice | {"input_ids": np.array([phonemes]), "frames": random.integers(1, 5, (1, 16)).astype(np.float32)}]
+
+
+FAMILIES = [
+    classifier,
+    text_detector,
+    sentence_encoder,
+    speech_encoder,
+    speech_decoder,
+    voice_detector,
+    voice,
+    styled_voice,
+]
 
 
 def record(folder: Path, family: str, model: str) -> None:

@@ -51,7 +51,9 @@ fn dft(node: &Node, b: &mut Builder) -> Result<Value> {
 /// Gathers the frames, applies the window, and transforms each frame.
 fn stft(node: &Node, b: &mut Builder) -> Result<Value> {
     let (signal, window) = (node.input(0)?, node.optional(2));
-    ensure!(b.fact(signal).rank().is_none_or(|rank| rank == 3), "the signal must have rank 3");
+    ensure!(b.fact(signal).rank().is_none_or(|rank| rank <= 3), "the signal must have rank 2 or 3");
+    // PyTorch's exporter leaves the last axis off a real signal.
+    let signal = b.reshape_to(signal, &[0, 0, -1])?;
     let (step, samples) = (whole_number(b, node.input(1)?)?, b.dim(signal, 1)?);
     ensure!(b.fact(step).scalar().is_none_or(|step| step > 0.0), "the frame step must be positive");
     let length = match (node.optional(3), window) {
