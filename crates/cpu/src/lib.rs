@@ -10,6 +10,8 @@ mod packing;
 mod plan;
 mod planner;
 mod segment;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use plan::Workspace;

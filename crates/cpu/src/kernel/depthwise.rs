@@ -91,17 +91,19 @@ unsafe fn sweep<const WEIGHTED: bool>(
                             .write_unaligned(totals[pixel]);
                     }
                 } else {
-                    store_last_channels(&totals, &indices, channel, channels, output);
+                    for pixel in 0..PIXELS {
+                        let [low, high] = totals[pixel];
+                        store_last_channels(low, high, &mut output[indices[pixel] * channels..][channel..channels]);
+                    }
                 }
             }
         }
     }
 }
 
+/// Takes the totals by value: lending them would keep them in memory all through the caller's loop.
 #[inline(never)]
-fn store_last_channels(totals: &[Group], pixels: &[usize], channel: usize, channels: usize, output: &mut [f32]) {
-    for (group, &pixel) in totals.iter().zip(pixels) {
-        let target = &mut output[pixel * channels..][channel..channels];
-        target.chunks_mut(4).zip(group).for_each(|(floats, totals)| totals.store_partial(floats));
-    }
+fn store_last_channels(low: Vector, high: Vector, target: &mut [f32]) {
+    low.store_partial(target);
+    high.store_partial(target.get_mut(4..).unwrap_or_default());
 }

@@ -49,6 +49,8 @@ impl Program {
                 Term::Cast { to: DType::Bool, .. } => Operation::IsNonZero,
                 _ if !is_exact(from) || !is_exact(dtype) => return None,
                 Term::Cast { to: DType::F16, .. } => Operation::RoundToHalf,
+                // These do not wrap floats that are out of range.
+                Term::Cast { to, .. } if from.is_float() && to.bits() < 8 => return None,
                 Term::Cast { to, .. } => {
                     let span = (1 << to.bits()) as f32;
                     Operation::Wrap { lowest: if to.is_signed_integer() { -span / 2.0 } else { 0.0 }, span }

@@ -239,7 +239,9 @@ unsafe fn panel<L: Lanes, const HEIGHT: usize, const VECTORS: usize>(rows: &Rows
                         .write_unaligned(sums[row]);
                 }
             } else {
-                store_partial(panel, &indices, sums.as_flattened());
+                for row in 0..HEIGHT {
+                    store_partial(panel, indices[row], sums[row][0], sums[row][1], sums[row][VECTORS - 1]);
+                }
             }
         }
         first += HEIGHT;
@@ -280,18 +282,18 @@ unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
     }
     let sums: [Vector; VECTORS] = std::array::from_fn(|vector| L::join(even[vector], odd[vector]));
     // SAFETY: the caller's promise about the output.
-    unsafe { store_partial(panel, &[row], &sums) };
+    unsafe { store_partial(panel, row, sums[0], sums[1], sums[VECTORS - 1]) };
 }
 
+/// Takes the sums by value: lending them would keep them in memory all through the caller's loop.
+///
 /// # Safety
-/// The output must be writable for `panel.columns` words in each of `rows`.
+/// The output must be writable for `panel.columns` words in `row`.
 #[inline(never)]
-unsafe fn store_partial(panel: &Panel, rows: &[usize], sums: &[Vector]) {
-    for (&row, sums) in rows.iter().zip(sums.chunks(sums.len() / rows.len())) {
-        // SAFETY: the caller's promise.
-        let output = unsafe { std::slice::from_raw_parts_mut(panel.output.add(row * panel.stride), panel.columns) };
-        output.chunks_mut(4).zip(sums).for_each(|(floats, sums)| sums.store_partial(floats));
-    }
+unsafe fn store_partial(panel: &Panel, row: usize, first: Vector, second: Vector, third: Vector) {
+    // SAFETY: the caller's promise.
+    let output = unsafe { std::slice::from_raw_parts_mut(panel.output.add(row * panel.stride), panel.columns) };
+    output.chunks_mut(4).zip([first, second, third]).for_each(|(floats, sums)| sums.store_partial(floats));
 }
 
 /// How many rows to multiply at a time. Small weights stay in cache, so short blocks keep the rows there too; large ones

@@ -19,6 +19,23 @@ unsafe impl bytemuck::Zeroable for Vector {}
 // SAFETY: as above.
 unsafe impl bytemuck::Pod for Vector {}
 
+#[cfg(all(target_feature = "simd128", not(target_feature = "relaxed-simd")))]
+use core::arch::wasm32::{f32x4_pmax as greater, f32x4_pmin as lesser};
+
+/// With relaxed SIMD on, LLVM 22 turns `pmin(a, b)` into `relaxed_min(a, b)`, which on x86 gives `b` for a NaN in `a`.
+/// In this order the NaN stays, on x86 and on Arm.
+#[cfg(target_feature = "relaxed-simd")]
+#[inline(always)]
+fn lesser(a: v128, b: v128) -> v128 {
+    f32x4_relaxed_min(b, a)
+}
+
+#[cfg(target_feature = "relaxed-simd")]
+#[inline(always)]
+fn greater(a: v128, b: v128) -> v128 {
+    f32x4_relaxed_max(b, a)
+}
+
 /// Defines lane-wise methods from their WebAssembly instruction and their meaning on one lane.
 macro_rules! lanewise {
     ($($(#[$doc:meta])* $visibility:vis $name:ident($($other:ident)?) = $wasm:path, $from:ty => $to:ty, $lane:expr;)*) => {$(
@@ -65,10 +82,10 @@ impl Vector {
         pub ceil() = f32x4_ceil, f32 => f32, f32::ceil;
         pub trunc() = f32x4_trunc, f32 => f32, f32::trunc;
         pub round() = f32x4_nearest, f32 => f32, f32::round_ties_even;
-        /// One instruction on x86, unlike a true minimum. A NaN in `self` stays, and one in `other` is ignored.
-        pub at_most(other) = f32x4_pmin, f32 => f32, |a: f32, b| if b < a { b } else { a };
+        /// One instruction on x86, unlike a true minimum. A NaN in `self` stays, and one in `other` may be ignored.
+        pub at_most(other) = lesser, f32 => f32, |a: f32, b| if b < a { b } else { a };
         /// As [`Vector::at_most`].
-        pub at_least(other) = f32x4_pmax, f32 => f32, |a: f32, b| if a < b { b } else { a };
+        pub at_least(other) = greater, f32 => f32, |a: f32, b| if a < b { b } else { a };
         /// Comparisons give all ones where they hold.
         pub equal(other) = f32x4_eq, f32 => i32, |a: f32, b| -i32::from(a == b);
         pub unequal(other) = f32x4_ne, f32 => i32, |a: f32, b| -i32::from(a != b);
@@ -148,7 +165,7 @@ impl Vector {
     }
 
     /// Adds to each lane the four products of its bytes in `signed` and `other`. How the bytes of `other` are read
-    /// depends on the engine; natively they are unsigned.
+    /// depends on the processor.
     #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
     #[inline(always)]
     pub fn add_byte_dot(self, signed: Vector, other: Vector) -> Vector {
@@ -156,9 +173,16 @@ impl Vector {
         return Vector(i32x4_relaxed_dot_i8x16_i7x16_add(signed.0, other.0, self.0));
         #[cfg(not(target_feature = "relaxed-simd"))]
         {
-            let (a, b) = (signed.to::<[[i8; 4]; 4]>(), other.to::<[[u8; 4]; 4]>());
-            let dot = |lane: usize| (0..4).map(|at| i32::from(a[lane][at]) * i32::from(b[lane][at])).sum::<i32>();
-            self.int_add(Vector::load(&[0, 1, 2, 3].map(dot)))
+            let (a, b, engine) = (signed.to::<[i8; 16]>(), other.to::<[u8; 16]>(), IMITATED_BYTE_DOT.get());
+            let product = |at: usize| match engine {
+                ByteDot::Signed => i32::from(a[at]) * i32::from(b[at] as i8),
+                _ => i32::from(a[at]) * i32::from(b[at]),
+            };
+            let pair = |at: usize| match product(at) + product(at + 1) {
+                sum if engine == ByteDot::Saturating => sum.clamp(i16::MIN.into(), i16::MAX.into()),
+                sum => sum,
+            };
+            self.int_add(Vector::load(&[0, 4, 8, 12].map(|at| pair(at) + pair(at + 2))))
         }
     }
 
@@ -291,4 +315,20 @@ impl Vector {
     pub fn narrow_shorts(shorts: [Vector; 2]) -> Vector {
         Vector::load(&bytemuck::cast::<_, [i16; 16]>(shorts).map(|short| short.clamp(0, 255) as u8))
     }
+}
+
+/// The ways in which processors compute [`Vector::add_byte_dot`]: x86 with VNNI, Arm, and other x86.
+#[cfg(not(target_feature = "simd128"))]
+#[cfg_attr(not(test), expect(dead_code))]
+#[derive(Clone, Copy, PartialEq)]
+pub enum ByteDot {
+    Unsigned,
+    Signed,
+    Saturating,
+}
+
+#[cfg(not(target_feature = "simd128"))]
+thread_local! {
+    /// Lets native tests try each of them.
+    pub static IMITATED_BYTE_DOT: std::cell::Cell<ByteDot> = const { std::cell::Cell::new(ByteDot::Unsigned) };
 }

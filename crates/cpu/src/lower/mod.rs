@@ -132,7 +132,8 @@ impl<'a> Lowering<'a> {
         let node = &self.graph.nodes[index];
         let shape = &self.shape(node.outputs[0])[..];
         let packing = self.packings(index).first().map(|&(_, packing)| packing);
-        let is_filled = node.inputs.iter().take(3).all(|&input| self.fact(input).count().size() != Some(0));
+        let data = if node.prim.parameters(node.inputs.len()).is_empty() { node.inputs.len() } else { 1 };
+        let is_filled = node.inputs.iter().take(data).all(|&input| self.fact(input).count().size() != Some(0));
         let is_float = self.fact(node.inputs[0]).dtype == DType::F32 && is_filled;
         let view = match (&node.prim, packing) {
             (Prim::Recurrent { .. }, Some(_)) => return self.recurrent(index).map(Some),

@@ -182,7 +182,9 @@ impl Lowering<'_> {
     /// `matrices`, copied unless their rows or their columns are contiguous, as [`row_times`] needs.
     pub(super) fn thin_matrix(&mut self, matrices: &View) -> Result<View> {
         let rank = matrices.rank();
-        if matrices.strides[rank - 2] == 1 { Ok(matrices.clone()) } else { self.planner.dense_from(matrices, rank - 1) }
+        // The stride of a single row means nothing, and broadcasting would clear it.
+        let has_dense_columns = matrices.strides[rank - 2] == 1 && matrices.shape[rank - 2] > 1;
+        if has_dense_columns { Ok(matrices.clone()) } else { self.planner.dense_from(matrices, rank - 1) }
     }
 
     pub(super) fn block_matmul(&mut self, node: &Node, bits: usize, block: usize, shape: &[usize]) -> Result<View> {

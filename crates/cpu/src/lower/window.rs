@@ -109,7 +109,7 @@ impl Lowering<'_> {
                 slide(block.rows, combine, channels, output);
                 if let Pooling::Average { count_padding } = op {
                     for (pixel, sums) in (block.first..).zip(output.chunks_exact_mut(channels)) {
-                        rows::scale(sums, 1.0 / window_size(&sweeps, pixel, count_padding));
+                        rows::scale(sums, 1.0 / window_size(&sweeps, pixel, count_padding).max(1.0));
                     }
                 }
                 finish(io.output, range);

@@ -1,0 +1,122 @@
+use super::{Case, check, property, with_each_byte_dot};
+use weft_graph::{Cell, DType, Prim, Tensor, Unary};
+
+/// Shapes of two operands whose leading axes broadcast, either of which may be a vector.
+fn operand_shapes(case: &mut Case) -> [Vec<usize>; 2] {
+    let most_rows = case.pick(&[2, 9, 70]);
+    let (rows, depth, columns) = (case.size(most_rows), case.size(23), case.size(41));
+    let batch = case.sizes(2, 3);
+    [[rows, depth], [depth, columns]].map(|matrix| match case.random.usize(..8) {
+        0 => vec![depth],
+        1..4 => matrix.to_vec(),
+        4 => [&batch[1..], &matrix].concat(),
+        5 => [&[batch[0], 1], &matrix[..]].concat(),
+        _ => [&batch[..], &matrix].concat(),
+    })
+}
+
+#[property]
+fn float_products() {
+    check(200, &["matmul", "matvec", "pack"], 1e-5, |case| {
+        let [a, b] = operand_shapes(case);
+        let inputs = [case.input(DType::F32, &a)?, case.weights(DType::F32, &b)?];
+        case.add(Prim::MatMul, &inputs)
+    });
+}
+
+#[property]
+fn byte_products_are_exact() {
+    with_each_byte_dot(|| {
+        check(60, &["int8 matmul"], 0.0, |case| {
+            let [a, b] = operand_shapes(case);
+            let [a_type, b_type] = [(); 2].map(|()| case.pick(&[DType::U8, DType::I8]));
+            let b_zero = if b.len() == 2 && case.random.bool() { &b[1..] } else { &[] };
+            let inputs = [
+                case.input(a_type, &a)?,
+                case.weights(b_type, &b)?,
+                case.input(a_type, &[])?,
+                case.weights(b_type, b_zero)?,
+            ];
+            case.add(Prim::IntMatMul, &inputs)
+        });
+    });
+}
+
+#[property]
+fn block_quantised_products() {
+    check(80, &["quantised matvec", "quantised matmul"], 2e-3, |case| {
+        let (bits, block) = case.pick(&[(4, 32), (4, 64), (4, 16), (8, 16), (8, 48), (8, 7), (2, 16), (4, 6)]);
+        let (rows, depth, columns) = (case.pick(&[1, 3, 17]), case.size(100), case.size(70));
+        let table = [columns, depth.div_ceil(block)];
+        let scales = case
+            .tensor(DType::F32, &table)?
+            .to_floats()?
+            .iter()
+            .map(|scale| scale / f64::from(1 << bits))
+            .collect::<Vec<_>>();
+        let mut inputs = vec![
+            case.input(DType::F32, &[1, rows, depth])?,
+            case.weights(DType::U8, &[table[0], table[1], block * bits / 8])?,
+            case.feed(Tensor::from_floats(DType::F32, &table, &scales)?),
+        ];
+        if case.random.bool() {
+            inputs.push(case.weights(DType::F32, &table)?);
+        }
+        case.add(Prim::BlockMatMul { bits, block }, &inputs)
+    });
+}
+
+#[property]
+fn attention() {
+    check(120, &["attention"], 1e-5, |case| {
+        let most_queries = case.pick(&[2, 9, 60]);
+        let (queries, keys, depth, width) = (case.size(most_queries), case.size(21), case.size(11), case.size(14));
+        let (heads, group) = (case.size(2), case.size(3));
+        let shared = case.pick(&[1, group]);
+        let mut inputs = vec![
+            case.input(DType::F32, &[heads, group, queries, depth])?,
+            case.input(DType::F32, &[heads, shared, keys, depth])?,
+            case.input(DType::F32, &[heads, shared, keys, width])?,
+        ];
+        match case.random.usize(..3) {
+            0 => inputs.push(case.broadcast_input(&[heads, group, queries, keys])?),
+            1 => {
+                let mask: Vec<f64> = (0..queries * keys).map(|_| case.pick(&[0.0, f64::NEG_INFINITY])).collect();
+                inputs.push(case.feed(Tensor::from_floats(DType::F32, &[queries, keys], &mask)?));
+            }
+            _ => {}
+        }
+        let prim = Prim::Attention { scale: case.pick(&[0.3, 4.0, -1.0]), zero_masked_rows: case.random.bool() };
+        Ok(vec![case.builder.add(prim, &inputs)?])
+    });
+}
+
+#[property]
+fn recurrent_layers() {
+    check(90, &["recurrent"], 1e-4, |case| {
+        let flag = case.random.bool();
+        let cell = case.pick(&[Cell::Rnn, Cell::Gru { linear_before_reset: flag }, Cell::Lstm { input_forget: flag }]);
+        let (steps, batch, depth, hidden) = (case.random.usize(0..5), case.size(4), case.size(6), case.size(10));
+        let width = cell.gates() * hidden;
+        let lengths: Vec<i64> = (0..batch).map(|_| case.random.i64(0..=steps as i64)).collect();
+        let mut inputs = vec![
+            case.input(DType::F32, &[steps, batch, depth])?,
+            case.weights(DType::F32, &[width, depth])?,
+            case.weights(DType::F32, &[width, hidden])?,
+            case.weights(DType::F32, &[2 * width])?,
+            case.feed(Tensor::from_ints(DType::I32, &[batch], &lengths)?),
+            case.input(DType::F32, &[batch, hidden])?,
+        ];
+        if let Cell::Lstm { .. } = cell {
+            inputs.push(case.input(DType::F32, &[batch, hidden])?);
+            if case.random.bool() {
+                inputs.push(case.weights(DType::F32, &[3 * hidden])?);
+            }
+        }
+        let activations =
+            (1..cell.gates().max(2)).map(|_| case.pick(&[Unary::Sigmoid, Unary::Tanh, Unary::Softsign])).collect();
+        let prim =
+            Prim::Recurrent { cell, activations, clip: case.pick(&[None, Some(0.7)]), reverse: case.random.bool() };
+        case.builder.add_many(prim, &inputs)
+    });
+}

@@ -1,0 +1,112 @@
+use super::{Case, check, property, with_each_byte_dot};
+use weft_graph::{Coordinates, DType, Interpolation, Padding, Pooling, Prim, Resize, Rounding, Target, Tensor, Window};
+
+/// A window, its kernel's sizes, and input sizes that it fits.
+fn window(case: &mut Case) -> (Window, Vec<usize>, Vec<usize>) {
+    let rank = case.pick(&[1, 2, 2, 3]);
+    let (kernel, strides, dilations) = (case.sizes(rank, 3), case.sizes(rank, 2), case.sizes(rank, 2));
+    let pads = (0..rank).map(|axis| [(); 2].map(|()| case.random.usize(..kernel[axis]))).collect();
+    let padding = match case.random.usize(..5) {
+        0 => Padding::SameLower,
+        1 => Padding::default(),
+        _ => Padding::Explicit(pads),
+    };
+    let input = (0..rank).map(|axis| (kernel[axis] - 1) * dilations[axis] + case.size([0, 170, 15, 4][rank])).collect();
+    (Window { strides, dilations, padding }, kernel, input)
+}
+
+fn with_front(front: [usize; 2], rest: &[usize]) -> Vec<usize> {
+    [&front, rest].concat()
+}
+
+#[property]
+fn convolutions() {
+    check(150, &["conv", "depthwise conv"], 1e-5, |case| {
+        let (window, kernel, input) = window(case);
+        let (groups, channels, features) = match case.random.usize(..4) {
+            0 => (case.size(19), 1, 1),
+            1 => (case.size(3), case.size(3), case.size(5)),
+            _ => (1, case.size(8), case.size(18)),
+        };
+        let images = case.size(2);
+        let mut inputs = vec![
+            case.input(DType::F32, &with_front([images, groups * channels], &input))?,
+            case.weights(DType::F32, &with_front([groups * features, channels], &kernel))?,
+        ];
+        if case.random.bool() {
+            inputs.push(case.weights(DType::F32, &[groups * features])?);
+        }
+        case.add(Prim::Conv { window, groups }, &inputs)
+    });
+}
+
+#[property]
+fn byte_convolutions_are_exact() {
+    with_each_byte_dot(|| {
+        check(40, &["int8 conv"], 0.0, |case| {
+            let (window, kernel, input) = window(case);
+            let (images, groups, channels, features) = (case.size(2), case.size(2), case.size(5), case.size(7));
+            let [x_type, w_type] = [(); 2].map(|()| case.pick(&[DType::U8, DType::I8]));
+            let zeros = case.pick(&[1, groups * features]);
+            let inputs = [
+                case.input(x_type, &with_front([images, groups * channels], &input))?,
+                case.weights(w_type, &with_front([groups * features, channels], &kernel))?,
+                case.input(x_type, &[])?,
+                case.weights(w_type, &[zeros])?,
+            ];
+            case.add(Prim::IntConv { window, groups }, &inputs)
+        });
+    });
+}
+
+#[property]
+fn transposed_convolutions() {
+    check(80, &["transposed conv"], 1e-5, |case| {
+        let (window, kernel, input) = window(case);
+        let (images, groups, channels, features) = (case.size(2), case.size(2), case.size(4), case.size(5));
+        let mut inputs = vec![
+            case.input(DType::F32, &with_front([images, groups * channels], &input))?,
+            case.weights(DType::F32, &with_front([groups * channels, features], &kernel))?,
+        ];
+        if case.random.bool() {
+            inputs.push(case.weights(DType::F32, &[groups * features])?);
+        }
+        let output_padding = window.strides.iter().map(|&stride| case.random.usize(..stride)).collect();
+        case.add(Prim::ConvTranspose { window, groups, output_padding, output_sizes: Vec::new() }, &inputs)
+    });
+}
+
+#[property]
+fn pools() {
+    check(120, &["pool"], 1e-6, |case| {
+        let (window, kernel, input) = window(case);
+        let count_padding = case.random.bool();
+        let op = case.pick(&[Pooling::Max, Pooling::Sum, Pooling::Average { count_padding }]);
+        let front = [case.size(2), case.pick(&[1, 5, 8, 11])];
+        let (x, ceil) = (case.input(DType::F32, &with_front(front, &input))?, case.random.bool());
+        case.add(Prim::Pool { op, kernel, window, ceil }, &[x])
+    });
+}
+
+#[property]
+fn resizes() {
+    check(90, &["resize", "gather"], 1e-5, |case| {
+        let shape = case.sizes(4, 6);
+        let resize = Resize {
+            interpolation: case.pick(&[
+                Interpolation::Nearest(Rounding::HalfDown),
+                Interpolation::Linear,
+                Interpolation::Cubic { coefficient: -0.75 },
+            ]),
+            coordinates: case.pick(&[Coordinates::HalfPixel, Coordinates::AlignCorners, Coordinates::Asymmetric]),
+            target: Target::Sizes,
+            axes: Some(vec![2, 3]),
+            antialias: case.random.bool(),
+            exclude_outside: case.random.bool(),
+            extrapolation: 0.0,
+        };
+        let sizes = Tensor::from_ints(DType::I64, &[2], &[case.size(13) as i64, case.size(13) as i64])?;
+        let inputs = [case.input(DType::F32, &shape)?, case.builder.constant(sizes)];
+        case.add(Prim::Resize(resize.into()), &inputs)
+    });
+}
