@@ -80,6 +80,15 @@ def extreme_floats() -> Iterator[Case]:
         yield one_node(name, 20, special)
     for name, function in [("Max", np.maximum), ("Min", np.minimum), ("GreaterOrEqual", np.greater_equal)]:
         yield one_node(name, 16, special, special[::-1], gives=[function(special, special[::-1])])
+    nans = np.full(5, NAN, np.float32)
+    for name in ["Relu", "Sigmoid", "Erf", "Gelu", "Elu", "Softplus", "HardSigmoid", "HardSwish", "Sin", "Sign"]:
+        yield one_node(name, 20, nans, gives=[nans])
+    yield one_node("Clip", 13, nans, floats(0), floats(6), gives=[nans])
+    one_nan_a_row = np.where(np.eye(19, dtype=bool), NAN, noise(19, 19))
+    for side, axis in product(["Max", "Min"], [0, 1]):
+        yield one_node(f"Reduce{side}", 13, one_nan_a_row, axes=[axis], keepdims=0, gives=[floats([NAN] * 19)])
+        yield one_node(f"Arg{side}", 13, one_nan_a_row, axis=axis, keepdims=0, gives=[np.arange(19)])
+    yield one_node("TopK", 11, special, ints([2]), gives=[special[:2], ints([0, 1])])
     for exponent in [0, 0.5, 1, 2, 3, -1, -2, 1.5]:
         yield one_node("Pow", 15, floats([-2, -1, 0, 0.25, 3]), floats(exponent))
     yield one_node("Pow", 15, floats([-2, 3]), ints([3, -2]))

@@ -166,7 +166,8 @@ fn suppress(node: &Node, b: &mut Builder) -> Result<Value> {
         for (row, scores) in scores.to_floats()?.chunks(count.max(1)).enumerate() {
             order.clear();
             order.extend((0..count).filter(|&index| floor.is_none_or(|floor| scores[index] > floor)));
-            order.sort_unstable_by(|&a, &b| scores[b].total_cmp(&scores[a]).then(a.cmp(&b)));
+            // Adding zero makes the two zeros tie.
+            order.sort_unstable_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)).then(a.cmp(&b)));
             kept.clear();
             for &index in &order {
                 if kept.len() == most {

@@ -13,7 +13,8 @@ pub const OPERATORS: &[Operator] = &[
     multi("BatchNormalization", 1, batch),
     op("InstanceNormalization", 1, |node, b| per_channel(node, b, node.input(0)?, None)),
     op("GroupNormalization", 18, group),
-    multi("LayerNormalization", 17, |node, b| layer(node, b, true)),
+    // ONNX Runtime wrote it into optimised models long before opset 17 defined it.
+    multi("LayerNormalization", 1, |node, b| layer(node, b, true)),
     multi("RMSNormalization", 23, |node, b| layer(node, b, false)),
     // ONNX Runtime's name for the same, which it keeps in the standard domain.
     multi("SimplifiedLayerNormalization", 1, |node, b| layer(node, b, false)),
