@@ -147,7 +147,7 @@ def group_query() -> Iterator[Case]:
 def blocked() -> Iterator[Case]:
     for bits, (depth, block) in product([2, 4, 8], [(64, 32), (41, 16), (20, 128)]):
         blocks, a = -(-depth // block), small(2, 3, depth)
-        weights, factors = codes(np.uint8, 5, blocks, block * bits // 8), scales(5, blocks)
+        weights, factors = codes(np.uint8, 5, blocks, block * bits // 8), scales(5, blocks) * 8 / 2**bits
         sizes = {"K": depth, "N": 5, "bits": bits, "block_size": block}
         yield microsoft("MatMulNBits", a, weights, factors, **sizes)
         zeros = codes(np.uint8, 5 * -(-blocks * bits // 8))
