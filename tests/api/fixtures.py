@@ -89,13 +89,29 @@ def models() -> None:
 
     negate = [node("Neg", ["type"], ["__proto__"]), node("Neg", ["dims"], ["tag"])]
     save("odd-names", negate, [floats("type", 1), floats("dims", 1)], [floats("__proto__", 1), floats("tag", 1)])
-    save("sequence", [node("SequenceConstruct", ["x"], ["y"])], [floats("x", 1)],
-         [helper.make_tensor_sequence_value_info("y", T.FLOAT, [1])])
+    save(
+        "sequence",
+        [node("SequenceConstruct", ["x"], ["y"])],
+        [floats("x", 1)],
+        [helper.make_tensor_sequence_value_info("y", T.FLOAT, [1])],
+    )
     table = numpy_helper.from_array(BIAS, "table")
-    save("lookup", [node("Gather", ["table", "i"], ["y"], "pick")], [value("i", T.INT64, [1])], [floats("y", 1)], (table,))
+    save(
+        "lookup",
+        [node("Gather", ["table", "i"], ["y"], "pick")],
+        [value("i", T.INT64, [1])],
+        [floats("y", 1)],
+        (table,),
+    )
     weights = numpy_helper.from_array(np.eye(8, dtype=np.float32), "w")
     layer = [node("MatMul", ["x", "w"], ["a"], "project"), node("Relu", ["a"], ["b"], "clip")]
-    save("layer", [*layer, node("Neg", ["b"], ["y"], "flip")], [floats("x", 4, 8)], [floats("y", 4, 8)], (weights,))
+    save(
+        "layer",
+        [*layer, node("Neg", ["b"], ["c"]), node("Abs", ["c"], ["y"])],
+        [floats("x", 4, 8)],
+        [floats("y", 4, 8)],
+        (weights,),
+    )
 
     locations = {"beside": "weights.bin", "nested": ".\\data\\w #1%.bin", "lost": "lost.bin"}
     for name, location in (locations | {"climbing": "data/../../outside.bin", "absolute": "/outside.bin"}).items():
@@ -113,8 +129,13 @@ def pictures() -> None:
     turn_clockwise[0x0112] = 6
     wide.save(FOLDER / "turned.jpg", exif=turn_clockwise, quality=100, subsampling=0)
     Image.fromarray(np.array([[0, 100, 255]], np.uint8)).save(FOLDER / "grey.png")
-    Image.fromarray(np.array([[[10, 20, 30, 255], [255, 0, 255, 128], [0, 0, 0, 0]]], np.uint8)).save(FOLDER / "clear.png")
-    write("red.svg", b'<svg xmlns="http://www.w3.org/2000/svg" width="2" height="1"><rect width="2" height="1" fill="red"/></svg>')
+    Image.fromarray(np.array([[[10, 20, 30, 255], [255, 0, 255, 128], [0, 0, 0, 0]]], np.uint8)).save(
+        FOLDER / "clear.png"
+    )
+    write(
+        "red.svg",
+        b'<svg xmlns="http://www.w3.org/2000/svg" width="2" height="1"><rect width="2" height="1" fill="red"/></svg>',
+    )
 
     noise = Image.fromarray(np.random.default_rng(1).integers(0, 256, (37, 53, 3), np.uint8))
     noise.save(FOLDER / "noise.png")

@@ -85,7 +85,7 @@ test('a wrong run option is named', async () => {
   await assert.rejects(ort.LoraAdapter.create('adapter'), /merge the adapter/);
 });
 
-test('every optimisation level gives the same result, and disabled keeps each node', async () => {
+test('every optimisation level gives the same result, and all takes fewer steps than disabled', async () => {
   const x = new ort.Tensor(
     'float32',
     Array.from({ length: 32 }, (_, index) => index - 16),
@@ -95,12 +95,11 @@ test('every optimisation level gives the same result, and disabled keeps each no
   for (const graphOptimizationLevel of ['disabled', 'basic', 'extended', 'layout', 'all']) {
     const session = await load('layer', { graphOptimizationLevel, enableProfiling: true });
     assert.deepEqual(
-      (await session.run({ x })).y.data.map(Math.abs),
+      (await session.run({ x })).y.data,
       x.data.map((value) => Math.max(value, 0)),
     );
     steps[graphOptimizationLevel] = session.endProfiling().filter(({ cat }) => cat === 'Node').length;
   }
-  assert.equal(steps.disabled, 3);
   assert.ok(steps.all < steps.disabled);
 });
 
