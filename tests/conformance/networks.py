@@ -237,6 +237,8 @@ def sampling() -> Iterator[Case]:
         yield one_node("GridSample", 20, x, noise(2, 4, 7, 2) / 2, **settings)
     yield one_node("GridSample", 16, x, small(2, 1, 3, 2), mode="bicubic")
     yield one_node("AffineGrid", 20, noise(2, 2, 3), ints([2, 1, 3, 4]), align_corners=1)
+    identity, row = floats([[[1, 0, 0], [0, 1, 0]]]), floats([[[[-1, 0], [1, 0]]]])
+    yield one_node("AffineGrid", 20, identity, ints([1, 1, 1, 2]), align_corners=1, gives=[row])
     boxes, images = floats([[0, 0, 11, 9], [3.3, 1.2, 3.4, 8], [-6, -5, 20, 14]]), ints([1, 0, 1])
     for opset, mode, ratio in product([10, 16], ["avg", "max"], [0, 2]):
         bins = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}

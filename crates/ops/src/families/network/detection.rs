@@ -26,7 +26,9 @@ fn pool_regions(
     bins: [usize; 2],
     pool: RegionPool,
 ) -> Result<Tensor> {
-    let &[batch, channels, height @ (1..), width @ (1..)] = x.shape() else { bail!("it needs images with four axes") };
+    let &[batch, channels, height @ (1..), width @ (1..)] = x.shape() else {
+        bail!("it needs images with four axes and some pixels, not shape {:?}", x.shape())
+    };
     let shape = [regions.len(), channels, bins[0], bins[1]];
     let (values, mut y) = (x.to_floats()?, try_filled(0.0, checked_count(&shape, 8)?)?);
     let size = channels * height * width;

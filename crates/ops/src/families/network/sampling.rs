@@ -138,10 +138,10 @@ fn affine_grid(node: &Node, b: &mut Builder) -> Result<Value> {
             let length = cast_like(b, length, wide)?;
             let span = b.binary_scalar(Binary::Sub, length, f64::from(u8::from(align_corners)))?;
             let span = b.binary_scalar(Binary::Max, span, 1.0)?;
-            let doubled = b.unary(Unary::Affine(2.0, f32::from(u8::from(!align_corners))), places)?;
-            let fractions = b.binary(Binary::Div, doubled, span)?;
-            let (centered, factors) = (b.binary_scalar(Binary::Sub, fractions, 1.0)?, pick(b, matrices, -1, column)?);
-            let term = b.binary(Binary::Mul, centered, factors)?;
+            let doubled = b.unary(Unary::Affine(2.0, 1.0), places)?;
+            let centered = b.binary(Binary::Sub, doubled, length)?;
+            let (fractions, factors) = (b.binary(Binary::Div, centered, span)?, pick(b, matrices, -1, column)?);
+            let term = b.binary(Binary::Mul, fractions, factors)?;
             grid = b.binary(Binary::Add, grid, term)?;
         }
         Ok(vec![cast_like(b, grid, theta)?])
