@@ -10,6 +10,7 @@ import { setUpNpm } from './setup/npm.js';
 import { setUpPrograms } from './setup/programs.js';
 import { python, setUpPython } from './setup/python.js';
 import { setUpRust, setUpWasmPack, WASM_TARGET } from './setup/rust.js';
+import { lacksWebnn, setUpWebnn } from './setup/webnn.js';
 
 const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
 const full = values.full ?? false;
@@ -58,10 +59,9 @@ async function checkTypes() {
 
 async function wasmPackTest() {
   await Promise.all([setUpWasmPack(), setUpNpm()]);
-  const [binary, driver] = await setUpPrograms('chromium', 'chromedriver');
+  const [chromium, driver] = await setUpPrograms('chromium', 'chromedriver');
   const { WEBDRIVER } = await import('./lib/browser.js');
   const capabilities = inRoot('node_modules', '.webdriver.json');
-  writeFileSync(capabilities, JSON.stringify({ 'goog:chromeOptions': { ...WEBDRIVER['goog:chromeOptions'], binary } }));
 
   const crates = readdirSync(inRoot('crates'))
     .map((name) => inRoot('crates', name))
@@ -70,10 +70,20 @@ async function wasmPackTest() {
     const env = {
       ...cargoEnvironment(variant),
       WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities,
-      WASM_BINDGEN_TEST_TIMEOUT: '300',
+      WASM_BINDGEN_TEST_TIMEOUT: '600',
+      // The browser with WebNN need not be of the driver's version.
+      CHROMEDRIVER_ARGS: '--disable-build-check',
     };
     const browser = ['--headless', '--chrome', '--chromedriver', driver];
-    for (const crate of crates) await run('wasm-pack', ['test', ...browser, '--mode', 'no-install', crate], { env });
+    for (const crate of crates) {
+      const needsWebnn = crate === inRoot('crates', 'webnn');
+      if (needsWebnn && lacksWebnn) say(`SKIPPED the tests of crates/webnn: ${lacksWebnn}`);
+      // The backend has no code that differs between the two builds.
+      if (needsWebnn && (lacksWebnn || variant === VARIANTS.simd)) continue;
+      const options = { ...WEBDRIVER['goog:chromeOptions'], binary: needsWebnn ? await setUpWebnn() : chromium };
+      writeFileSync(capabilities, JSON.stringify({ 'goog:chromeOptions': options }));
+      await run('wasm-pack', ['test', ...browser, '--mode', 'no-install', crate], { env });
+    }
   }
 }
 

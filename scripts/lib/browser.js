@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import puppeteer from 'puppeteer-core';
 
 import { setUpPrograms } from '../setup/programs.js';
+import { setUpWebnn } from '../setup/webnn.js';
 import { inRoot } from './paths.js';
 
 /** The capabilities that `wasm-pack test` asks for. Every other Chromium that we start takes the same flags. */
@@ -18,9 +19,9 @@ const CHROMIUM_FLAGS = [
 /** Long enough for a large model on a slow, busy machine. */
 const PATIENCE_MS = 600_000;
 
-/** @param {'chromium' | 'firefox'} [name] */
+/** @param {'chromium' | 'firefox' | 'webnn'} [name] `webnn` is a Chromium that has WebNN. */
 export async function launch(name = 'chromium') {
-  const [executablePath] = await setUpPrograms(name);
+  const [executablePath] = name === 'webnn' ? [await setUpWebnn()] : await setUpPrograms(name);
   return puppeteer.launch({
     executablePath,
     timeout: PATIENCE_MS,

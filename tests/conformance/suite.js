@@ -48,8 +48,8 @@ function assertNone(complaints) {
  * `provider` names a ledger. `variants` picks some of those in case.py, and `options` adds session options.
  * WEFT_ONLY=PATTERN runs only the cases whose names match.
  */
-export function conformanceSuite(title, { provider, browser, simd, variants, options }) {
-  describe(title, () => {
+export function conformanceSuite(title, { provider, browser, simd, variants, options, skip }) {
+  describe(title, { skip }, () => {
     const site = useSite({ browser });
     const ledger = readLedger(provider);
     const known = new Map(ledger.refusals.flatMap(({ error, cases }) => cases.map((name) => [name, error])));

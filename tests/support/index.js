@@ -10,6 +10,7 @@ export { serve } from '../../scripts/lib/server.js';
 export { cacheUrl, ENTRY, PACKAGE, PEER_ENTRY } from '../../scripts/lib/site.js';
 export { hubFile } from '../../scripts/setup/hub.js';
 export { generated, python } from '../../scripts/setup/python.js';
+export { lacksWebnn } from '../../scripts/setup/webnn.js';
 
 /** True in `npm run test:full`, where a randomised test should try more inputs. */
 export const isFull = process.env.WEFT_FULL === '1';

@@ -74,6 +74,11 @@ impl Offload {
         match attempt {
             Ok(result) => Ok(Some(result)),
             Err(Fault::Failed(error)) => Err(error),
+            Err(Fault::DeclinedEach(reasons)) => {
+                let refusal = |(origin, reason)| Refusal { lane: self.lane, origins: vec![origin], reason };
+                refusals.extend(reasons.into_iter().map(refusal));
+                Ok(None)
+            }
             Err(Fault::Declined { mut origins, reason }) => {
                 if origins.is_empty() {
                     origins.extend(self.outline.nodes.iter().map(|node| node.origin));

@@ -102,6 +102,8 @@ pub enum Fault {
     Failed(Error),
     /// The nodes with these origins, or with none listed the whole segment, move to the next backend for good.
     Declined { origins: Vec<usize>, reason: String },
+    /// The same, with a reason for each origin.
+    DeclinedEach(Vec<(usize, String)>),
 }
 
 impl From<Error> for Fault {

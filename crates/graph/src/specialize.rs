@@ -42,11 +42,17 @@ pub struct Plans<Plan> {
     decides_shapes: Vec<bool>,
     /// The latest is first.
     recent: Vec<(Signature, Plan)>,
+    most: usize,
 }
 
 impl<Plan> Plans<Plan> {
     pub fn new(graph: &Graph) -> Plans<Plan> {
-        Plans { decides_shapes: decides_shapes(graph), recent: Vec::new() }
+        Plans { decides_shapes: decides_shapes(graph), recent: Vec::new(), most: CACHED_PLANS }
+    }
+
+    /// For plans that are costly to hold: keeps no more than `most`, which is at least one.
+    pub fn keeping(self, most: usize) -> Plans<Plan> {
+        Plans { most, ..self }
     }
 
     /// The plan that computes the `wanted` outputs from inputs like these, from `make` if it is not at hand.
@@ -70,7 +76,7 @@ impl<Plan> Plans<Plan> {
                 wanted: wanted.to_vec(),
             };
             let plan = make(specialize(graph, &self.decides_shapes, &signature, context)?)?;
-            self.recent.truncate(CACHED_PLANS - 1);
+            self.recent.truncate(self.most - 1);
             self.recent.insert(0, (signature, plan));
         }
         Ok(&self.recent[0].1)

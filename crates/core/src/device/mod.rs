@@ -3,6 +3,7 @@
 mod session;
 mod task;
 mod values;
+mod webnn;
 
 pub use session::DeviceSession;
 pub use task::Task;
@@ -48,6 +49,7 @@ impl Devices {
 
 async fn open(provider: &JsValue, _env: &JsValue) -> Result<Rc<dyn Interop>> {
     match crate::fields::Field::options(provider)?.get("name").text()?.unwrap_or_default().as_str() {
+        name if name.starts_with("webnn") => Ok(Rc::new(weft_webnn::WebNn::open(provider).await?)),
         name => bail!("this build has no {name} backend"),
     }
 }

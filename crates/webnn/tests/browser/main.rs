@@ -1,0 +1,59 @@
+//! The backend on a real WebNN.
+
+#![cfg(target_arch = "wasm32")]
+
+#[path = "../../../graph/tests/drafts/mod.rs"]
+mod drafts;
+#[path = "../../../engine/tests/random_graphs/elementwise.rs"]
+mod elementwise;
+#[path = "../../../engine/tests/random_graphs/grower.rs"]
+mod grower;
+#[path = "../../../engine/tests/random_graphs/layout.rs"]
+mod layout;
+#[path = "../../../engine/tests/random_graphs/network.rs"]
+mod network;
+#[path = "../../../engine/tests/random_graphs/products.rs"]
+mod products;
+
+mod lifetimes;
+mod random_graphs;
+mod special_values;
+
+use std::rc::Rc;
+use wasm_bindgen::prelude::*;
+use weft_engine::{Imported, Level, Origin, Port, Session};
+use weft_graph::Graph;
+use weft_webnn::WebNn;
+
+wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
+
+async fn open(provider: &JsValue) -> Rc<WebNn> {
+    Rc::new(WebNn::open(provider).await.unwrap())
+}
+
+fn provider(json: &str) -> JsValue {
+    js_sys::JSON::parse(json).unwrap()
+}
+
+/// Each node is placed by itself.
+async fn session(graph: &Graph, backend: &Rc<WebNn>) -> Session {
+    let mut graph = graph.clone();
+    graph.nodes.iter_mut().enumerate().for_each(|(index, node)| node.origin = index);
+    let import = move || {
+        let ports =
+            |count| (0..count).map(|index| Port { name: format!("{index}"), dtype: None, shape: None }).collect();
+        let op_type = |node: &weft_graph::Node| {
+            format!("{:?}", node.prim).chars().take_while(char::is_ascii_alphabetic).collect()
+        };
+        let origins = graph.nodes.iter().map(|node| Origin { name: String::new(), op_type: op_type(node) }).collect();
+        Imported {
+            graph: graph.clone(),
+            origins,
+            inputs: ports(graph.inputs.len()),
+            outputs: ports(graph.outputs.len()),
+        }
+    };
+    let imported = import();
+    let reload = Rc::new(move || Box::pin(std::future::ready(Ok(import()))) as _);
+    Session::on_devices(imported, reload, Level::All, &[backend.clone()]).await.unwrap()
+}
