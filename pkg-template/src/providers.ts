@@ -12,7 +12,7 @@ import type { Tensor } from './types/tensor.js';
 import { ignore } from './waiting.js';
 import { wasmProvider } from './wasm-provider.js';
 
-/** A model that a provider has loaded. */
+/** @internal A model that a provider has loaded. */
 export interface Handler {
   readonly inputs: readonly InferenceSession.ValueMetadata[];
   readonly outputs: readonly InferenceSession.ValueMetadata[];
@@ -30,6 +30,7 @@ export interface Handler {
   release(): void | Promise<void>;
 }
 
+/** @internal */
 export interface Provider {
   /** Rejects if the provider is unavailable. */
   start(name: string, options: InferenceSession.SessionOptions): Promise<unknown>;
@@ -72,7 +73,7 @@ function whyAbsent(name: string): string {
   return `it is unknown; the registered providers are ${[...registry.keys()].join(', ')}`;
 }
 
-/** The providers to try, in order. */
+/** @internal The providers to try, in order. */
 export function providerNames({ executionProviders: listed }: InferenceSession.SessionOptions): string[] {
   const isEntry = (entry: unknown) => typeof entry === 'string' || (isObject(entry) && typeof entry.name === 'string');
   if (listed != null && !(Array.isArray(listed) && listed.every(isEntry))) {
@@ -83,12 +84,13 @@ export function providerNames({ executionProviders: listed }: InferenceSession.S
   return eligible.sort(([, a], [, b]) => b.priority - a.priority).map(([name]) => name);
 }
 
-/** Lets the model download while the wasm compiles, if it is the engine that will be asked first. */
+/** @internal Lets the model download while the wasm compiles, if it is the engine that will be asked first. */
 export function prefetch(model: Model, names: string[]): void {
   const first = names.find((name) => registry.has(name)) ?? '';
   if (registry.get(first)?.provider === wasmProvider || DEVICE_PROVIDERS.includes(first)) model.bytes().catch(ignore);
 }
 
+/** @internal */
 export interface Choice {
   name: string;
   handler: Handler;
@@ -96,7 +98,7 @@ export interface Choice {
   reason: string | undefined;
 }
 
-/** @param startFailure Why the wasm did not start, if it has just failed to. */
+/** @internal `startFailure` is why the wasm did not start, if it has just failed to. */
 export async function openModel(
   model: Model,
   names: string[],

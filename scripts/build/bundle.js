@@ -1,6 +1,6 @@
 // From pkg-template's TypeScript to the package's scripts and type declarations.
-import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 
 import { build } from 'esbuild';
 
@@ -27,6 +27,7 @@ const ESM = { format: 'esm' };
 /** @type {BuildOptions} */
 const COMMON_JS = {
   format: 'cjs',
+  platform: 'node',
   outExtension: { '.js': '.cjs' },
   ...locatedAt('require("node:url").pathToFileURL(__filename).href'),
 };
@@ -74,9 +75,9 @@ export async function writeScripts(folder, { version, dev, tract }) {
       bundle: true,
       target: 'es2022',
       external: ['node:*'],
-      // Whitespace stays, and with it the comments that tell users' bundlers to leave Node's imports alone.
+      // Users' bundlers minify the modules; the classic script and the worker are served as they are.
       minifySyntax: !dev,
-      minifyWhitespace: !dev && options === GLOBAL,
+      minifyWhitespace: !dev && (options === GLOBAL || entry === 'worker'),
       define: { ...options.define, __VERSION__: JSON.stringify(version) },
       logLevel: 'warning',
     });
@@ -106,11 +107,24 @@ export async function writeTypes(folder, { tract }) {
       outDir: types,
     },
   );
-  const faults = [...ts.getPreEmitDiagnostics(program), ...program.emit().diagnostics];
+  /** @type {Map<string, string>} */
+  const emitted = new Map();
+  const { diagnostics } = program.emit(undefined, (path, text) => emitted.set(relative(types, path), text));
+  const faults = [...ts.getPreEmitDiagnostics(program), ...diagnostics];
   if (faults.length) throw new Error(ts.formatDiagnostics(faults, ts.createCompilerHost(options)));
 
-  const names = readdirSync(types);
-  mkdirSync(join(types, 'cjs'));
-  for (const name of names) cpSync(join(types, name), join(types, 'cjs', name), { recursive: true });
+  // Only what the entries lead to is shipped. The loop also visits the names that it adds.
+  const shipped = new Set(tract ? ['index.d.ts', 'tract.d.ts'] : ['index.d.ts']);
+  for (const name of shipped) {
+    const text = emitted.get(name);
+    if (text === undefined) throw new Error(`The public types lead to ${name}. Mark what uses it as @internal.`);
+    for (const { fileName } of ts.preProcessFile(text).importedFiles) {
+      shipped.add(join(dirname(name), fileName.replace(/\.js$/, '.d.ts')));
+    }
+    for (const path of [join(types, name), join(types, 'cjs', name)]) {
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, text);
+    }
+  }
   writeFileSync(join(types, 'cjs', 'package.json'), '{ "type": "commonjs" }\n');
 }

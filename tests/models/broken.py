@@ -9,7 +9,7 @@ from onnx import parser
 GRAPHS = {
     "unknown-operators": "(float[2] x) => (float[2] y) { a = vendor.Card(x)  b = Relu(a)  y = vendor.Spin(b) }",
     "undefined-value": "(float[2] x) => (float[2] y) { y = Add(x, nowhere) }",
-    "cycle": "(float[2] x) => (float[2] y) { [ring] y = Add(x, ring_back)  [ring_end] ring_back = Relu(y) }",
+    "cycle": "(float[2] x) => (float[2] y) { y = Relu(ring)  ring = Add(x, ring_back)  ring_back = Relu(ring) }",
     "index-out-of-range": """(float[2] x) => (float[2] y) <float[3] table = {1, 2, 3}> {
         index = Cast<to = 7>(x)
         [lookup] y = Gather(table, index)
