@@ -25,7 +25,11 @@ pub const MOTIFS: &[(Kind, Motif)] = &[
 pub fn activation(g: &Grower, x: Value) -> Option<Value> {
     let plain = [Abs, Neg, Exp, Erf, Sin, Cos, Atan, Tanh, Relu, Sigmoid, Softplus, Softsign, Gelu, GeluTanh, Silu];
     let set = [HardSwish, LeakyRelu(0.1), Elu(0.7), HardSigmoid(0.2, 0.5), Affine(0.8, -0.3), ScaledTanh(1.5, 0.5)];
-    g.unary(g.pick(&[&plain[..], &set].concat()), x)
+    match g.pick(&[&plain[..], &set].concat()) {
+        // A huge power's rounding error would be all that a sine after it saw.
+        Exp => g.unary(Exp, g.times(g.unary(Atan, x)?, g.number(2.0))?),
+        op => g.unary(op, x),
+    }
 }
 
 pub fn arithmetic(g: &Grower, x: Value) -> Option<Value> {

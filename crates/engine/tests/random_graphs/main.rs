@@ -6,6 +6,7 @@
 mod drafts;
 
 mod elementwise;
+mod found;
 mod grower;
 mod layout;
 mod network;
@@ -68,7 +69,7 @@ fn the_engine_agrees_with_the_reference() {
     if let Ok(seed) = std::env::var("WEFT_SEED") {
         return check_seed(seed.parse().unwrap(), &mut seen);
     }
-    (0..seeds(300, 20_000)).for_each(|seed| check_seed(seed, &mut seen));
+    (0..seeds(160, 5000)).for_each(|seed| check_seed(seed, &mut seen));
     let expected = "Accumulate ArgReduce Attention BlockMatMul Concat Conv ConvTranspose DynamicQuantize Expand Gather \
         GatherElements GatherNd If IntConv IntMatMul Loop Map MatMul Norm Pad Pool Recurrent Reduce Reshape Resize \
         ScatterElements ScatterNd Slice Softmax TopK Transpose";

@@ -120,7 +120,7 @@ fn hard_activations() {
     becomes("HardSwish", |d| Some(wide(d)).and_then(|x| d.times(x, d.unary(Unary::HardSigmoid(1.0 / 6.0, 0.5), x)?)));
     lacks("HardSwish", |d| Some(wide(d)).and_then(|x| d.times(x, d.unary(Unary::HardSigmoid(0.2, 0.5), x)?)));
     lacks("HardSigmoid", |d| clip(d, wide(d), 0.0, 6.0));
-    // Quantising to uint8 with a zero point of 127.5 would look like this.
+    // Quantising to uint8 comes close to a centred ramp.
     lacks("HardSigmoid", |d| clip(d, d.plus(d.unary(Unary::Round, wide(d))?, d.number(127.0))?, 0.0, 255.0));
 }
 
