@@ -34,7 +34,7 @@ pub fn packings(prim: &Prim, inputs: &[&Fact]) -> Vec<(usize, Packing)> {
     let is_single = |fact: &Fact| fact.count() == Dim::ONE;
     let is_float = x.dtype == DType::F32;
     let packing = match *prim {
-        _ if !is_filled(weights) => return Vec::new(),
+        _ if !is_filled(weights) || !is_well_formed(prim, weights, rest) => return Vec::new(),
         Prim::MatMul if is_float => Packing::Matrix(Arithmetic::Float),
         Prim::IntMatMul if is_single(rest[0]) && (is_single(rest[1]) || weights.rank() == Some(2)) => {
             Packing::Matrix(Arithmetic::for_bytes())
@@ -53,6 +53,17 @@ pub fn packings(prim: &Prim, inputs: &[&Fact]) -> Vec<(usize, Packing)> {
         _ => return Vec::new(),
     };
     vec![(1, packing)]
+}
+
+/// Weights are packed at load, when inference may not have checked them: it waits for the other operand's rank.
+fn is_well_formed(prim: &Prim, weights: &Fact, rest: &[&Fact]) -> bool {
+    match *prim {
+        Prim::Conv { groups, .. } | Prim::IntConv { groups, .. } | Prim::ConvTranspose { groups, .. } => {
+            weights.rank() >= Some(3) && !weights.dim(0).over(groups.into()).is_unknown()
+        }
+        Prim::Recurrent { .. } => weights.rank() == Some(2) && rest[0].rank().is_none_or(|rank| rank == 2),
+        _ => weights.rank() >= Some(1),
+    }
 }
 
 impl Packing {
