@@ -9,7 +9,9 @@ mod lower;
 mod packing;
 mod plan;
 mod planner;
+mod pool;
 mod segment;
+mod split;
 #[cfg(test)]
 mod tests;
 mod view;

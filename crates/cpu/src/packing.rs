@@ -5,16 +5,17 @@ use crate::kernel::depthwise::CHANNEL_GROUP;
 use crate::kernel::integer::word_of_ones;
 use crate::kernel::pack::Packer;
 use crate::kernel::product::{Arithmetic, Columns, Rows, multiply};
-use crate::plan::typed_mut;
+use crate::kernel::winograd::{POINTS, transform_weights};
+use crate::plan::{typed, typed_mut};
 use crate::planner::{Planner, Task};
 use crate::view::View;
-use weft_graph::{DType, Dim, Fact, Prim, Result};
+use weft_graph::{DType, Dim, Fact, Prim, Result, Window};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Packing {
     /// `[.., depth, columns]`, or one column.
     Matrix(Arithmetic),
-    /// `[columns, depth]`.
+    /// `[columns, depth]`, as both of a recurrent layer's are.
     TransposedMatrix,
     Conv {
         arithmetic: Arithmetic,
@@ -24,35 +25,16 @@ pub enum Packing {
         groups: usize,
     },
     Depthwise,
+    Winograd,
 }
 
-/// The inputs of a node that its tuned kernel reads packed. A node that has some always runs on that kernel, since
-/// their plain form may be gone.
-pub fn packings(prim: &Prim, inputs: &[&Fact]) -> Vec<(usize, Packing)> {
-    let [x, weights, rest @ ..] = inputs else { return Vec::new() };
-    let is_filled = |fact: &Fact| fact.count().size().is_some_and(|count| count > 0);
-    let is_single = |fact: &Fact| fact.count() == Dim::ONE;
-    let is_float = x.dtype == DType::F32;
-    let packing = match *prim {
-        _ if !is_filled(weights) || !is_well_formed(prim, weights, rest) => return Vec::new(),
-        Prim::MatMul if is_float => Packing::Matrix(Arithmetic::Float),
-        Prim::IntMatMul if is_single(rest[0]) && (is_single(rest[1]) || weights.rank() == Some(2)) => {
-            Packing::Matrix(Arithmetic::for_bytes())
-        }
-        Prim::Conv { groups, .. }
-            if is_float && groups > 1 && weights.dim(0) == groups.into() && weights.dim(1) == Dim::ONE =>
-        {
-            Packing::Depthwise
-        }
-        Prim::Conv { groups, .. } if is_float => Packing::Conv { arithmetic: Arithmetic::Float, groups },
-        Prim::IntConv { groups, .. } => Packing::Conv { arithmetic: Arithmetic::for_bytes(), groups },
-        Prim::ConvTranspose { groups, .. } if is_float => Packing::ConvTranspose { groups },
-        Prim::Recurrent { .. } if is_float => {
-            return vec![(1, Packing::TransposedMatrix), (2, Packing::TransposedMatrix)];
-        }
-        _ => return Vec::new(),
-    };
-    vec![(1, packing)]
+/// With few channels the transforms cost more than they save. With many, or on a small image, the time goes on fetching
+/// weights, which are four times the size.
+fn suits_winograd(window: &Window, x: &Fact, weights: &Fact) -> bool {
+    let Some(&[features @ (8..), channels @ (8..), 3, 3]) = weights.sizes().as_deref() else { return false };
+    let is_small = |axis| x.dim(axis).size().is_some_and(|size| size < 8);
+    let is_plain = window.strides.iter().chain(&window.dilations).all(|&step| step == 1);
+    is_plain && features * channels <= 256 * 256 && !is_small(2) && !is_small(3)
 }
 
 /// Weights are packed at load, when inference may not have checked them: it waits for the other operand's rank.
@@ -67,6 +49,39 @@ fn is_well_formed(prim: &Prim, weights: &Fact, rest: &[&Fact]) -> bool {
 }
 
 impl Packing {
+    /// How a node's tuned kernel reads its weights. A node that was packed at load always runs on that kernel, since
+    /// the plain form may be gone.
+    pub fn of(prim: &Prim, inputs: &[&Fact]) -> Option<Packing> {
+        let [x, weights, rest @ ..] = inputs else { return None };
+        let is_filled = |fact: &Fact| fact.count().size().is_some_and(|count| count > 0);
+        let is_single = |fact: &Fact| fact.count() == Dim::ONE;
+        let is_float = x.dtype == DType::F32;
+        let packing = match *prim {
+            _ if !is_filled(weights) || !is_well_formed(prim, weights, rest) => return None,
+            Prim::MatMul if is_float => Packing::Matrix(Arithmetic::Float),
+            Prim::IntMatMul if is_single(rest[0]) && (is_single(rest[1]) || weights.rank() == Some(2)) => {
+                Packing::Matrix(Arithmetic::for_bytes())
+            }
+            Prim::Conv { groups, .. }
+                if is_float && groups > 1 && weights.dim(0) == groups.into() && weights.dim(1) == Dim::ONE =>
+            {
+                Packing::Depthwise
+            }
+            Prim::Conv { ref window, groups: 1 } if is_float && suits_winograd(window, x, weights) => Packing::Winograd,
+            Prim::Conv { groups, .. } if is_float => Packing::Conv { arithmetic: Arithmetic::Float, groups },
+            Prim::IntConv { groups, .. } => Packing::Conv { arithmetic: Arithmetic::for_bytes(), groups },
+            Prim::ConvTranspose { groups, .. } if is_float => Packing::ConvTranspose { groups },
+            Prim::Recurrent { .. } if is_float => Packing::TransposedMatrix,
+            _ => return None,
+        };
+        Some(packing)
+    }
+
+    /// Which inputs are weights.
+    pub fn positions(self) -> std::ops::Range<usize> {
+        if self == Packing::TransposedMatrix { 1..3 } else { 1..2 }
+    }
+
     /// Gives bytes with a row for each matrix. An integer matrix ends with its columns' sums.
     pub fn apply(self, planner: &mut Planner, source: &View) -> Result<View> {
         let (shape, rank) = (&source.shape, source.rank());
@@ -90,6 +105,7 @@ impl Packing {
                 matrices(planner, &grouped, Arithmetic::Float)
             }
             Packing::Depthwise => depthwise(planner, source, taps),
+            Packing::Winograd => winograd(planner, source),
         }
     }
 }
@@ -111,10 +127,19 @@ fn matrices(planner: &mut Planner, source: &View, arithmetic: Arithmetic) -> Res
             let (packed, sums) = target.split_at_mut(packer.bytes);
             packer.run(&io.reads[0][(matrix.offset + starts.offset(index)) * matrix.dtype.width()..], packed);
             if is_integer {
-                let ones = Rows { words: io.scratch, starts: &[0], taps: &[0], depth: words };
+                let ones = Rows::plain(io.scratch, &[0], words);
                 multiply(ones, Columns { arithmetic, packed, count, initial: &[] }, typed_mut(sums), count);
             }
         }
+        Ok(())
+    })
+}
+
+fn winograd(planner: &mut Planner, source: &View) -> Result<View> {
+    let by_tap = planner.reshape(source, &[source.shape[0], source.shape[1], 9, 1])?.permuted(&[2, 3, 1, 0]);
+    let taps = matrices(planner, &by_tap, Arithmetic::Float)?;
+    planner.step(Task::new("pack", &[taps.place], DType::U8, &[POINTS, taps.shape[1]]), |io| {
+        transform_weights(typed(io.reads[0]), typed_mut(io.output));
         Ok(())
     })
 }

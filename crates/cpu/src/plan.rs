@@ -7,7 +7,7 @@ use weft_graph::{Buffer, Context, DType, Result, Tensor};
 /// Roughly a millisecond of work, in floating-point operations.
 const WORK_BETWEEN_PAUSES: f64 = 3e7;
 /// What writing a byte counts for in that measure.
-const WORK_PER_BYTE: f64 = 8.0;
+pub const WORK_PER_BYTE: f64 = 8.0;
 
 /// A session's working memory, which all its plans share.
 #[derive(Default)]

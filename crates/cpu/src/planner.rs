@@ -2,7 +2,8 @@
 
 use crate::arena::Arena;
 use crate::kernel::copy::Copy;
-use crate::plan::{Io, Kernel, Location, Plan, Step};
+use crate::plan::{Io, Kernel, Location, Plan, Step, WORK_PER_BYTE};
+use crate::split::{Grain, PartKernel, Split};
 use crate::view::{Place, View};
 use weft_graph::{DType, Result, Tensor, checked_count};
 
@@ -54,7 +55,19 @@ impl Planner {
         self.boxed_step(task, Box::new(kernel))
     }
 
-    pub fn boxed_step(&mut self, task: Task, kernel: Kernel) -> Result<View> {
+    /// Adds a step that threads may share. Each gets `task.scratch` of its own.
+    pub fn shared_step(&mut self, task: Task, grain: Grain, kernel: Box<PartKernel>) -> Result<View> {
+        let count = checked_count(task.shape, task.dtype.width())?;
+        let split = Split::new(count, grain, task.flops + (count * task.dtype.width()) as f64 * WORK_PER_BYTE);
+        // Whole cache lines, so that no two threads write to one.
+        let scratch = checked_count(&[split.threads, task.scratch.div_ceil(16), 16], 4)?;
+        self.step(Task { scratch, ..task }, move |io| {
+            split.run(io, &kernel);
+            Ok(())
+        })
+    }
+
+    fn boxed_step(&mut self, task: Task, kernel: Kernel) -> Result<View> {
         let Task { name, reads, dtype, shape, scratch, flops } = task;
         let count = checked_count(shape, dtype.width())?;
         let scratch_bytes = checked_count(&[scratch], 4)? * 4;

@@ -1,7 +1,7 @@
 //! A segment on the CPU: what is done once at load, and planning and running it.
 
 use crate::lower::{self, takes_epilogue};
-use crate::packing::{Packing, packings};
+use crate::packing::Packing;
 use crate::plan::{Plan, Workspace};
 use crate::planner::Planner;
 use std::collections::HashMap;
@@ -30,6 +30,7 @@ impl Weights {
 /// What loading worked out about one node.
 #[derive(Default)]
 pub struct Notes {
+    pub packing: Option<Packing>,
     /// Constant inputs that are already packed, by their position.
     pub packed: Vec<(usize, Tensor)>,
     /// For a `Map`: the node whose result it can rework while that is still in cache.
@@ -91,7 +92,9 @@ fn pack_weights(graph: &mut Graph, notes: &mut [Notes], weights: &mut Weights, c
     for (index, notes) in notes.iter_mut().enumerate() {
         let node = &graph.nodes[index];
         let inputs: Vec<_> = node.inputs.iter().map(|&input| graph.fact(input)).collect();
-        for (position, packing) in packings(&node.prim, &inputs) {
+        let Some(packing) = Packing::of(&node.prim, &inputs) else { continue };
+        notes.packing = Some(packing);
+        for position in packing.positions() {
             let input = node.inputs[position];
             let Some(source) = graph.constant(input) else { continue };
             let packed = weights.packed(source, packing).map_err(|error| context.blame(node.origin, error))?;

@@ -9,6 +9,7 @@ use super::integer::Encoding;
 use super::product::{MAX_BLOCK, ROW_GROUP, Rows};
 use crate::plan::{typed, typed_mut};
 use crate::view::{Axes, View};
+use std::ops::Range;
 use weft_graph::{Result, Sweep, checked_count, geometry, try_filled};
 
 /// How a kernel wants its rows.
@@ -61,6 +62,11 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// This block's pixels in `output`, which holds `width` words for each pixel from `origin` on.
+    pub fn within<'b>(&self, output: &'b mut [u8], origin: usize, width: usize) -> &'b mut [f32] {
+        &mut typed_mut(output)[(self.first - origin) * width..][..self.rows.starts.len() * width]
+    }
+
     pub fn group(&self, group: usize) -> Rows<'a> {
         Rows { words: &self.rows.words[group * self.group_stride..], ..self.rows }
     }
@@ -134,52 +140,56 @@ impl Bands {
         self.needs.block
     }
 
-    /// Visits every output pixel, in order. `padding` is a float, or a code in each of its bytes.
-    pub fn each(&self, source: &[u8], padding: f32, scratch: &mut [f32], visit: &mut dyn FnMut(Block)) {
+    /// Visits the output `pixels` in order. `padding` is a float, or a code in each of its bytes.
+    pub fn each(
+        &self,
+        source: &[u8],
+        padding: f32,
+        scratch: &mut [f32],
+        pixels: Range<usize>,
+        visit: &mut dyn FnMut(Block),
+    ) {
         let image_pixels: usize = self.sweeps.iter().map(|sweep| sweep.output).product();
-        let images = self.input.shape[0];
-        let mut starts = [0; MAX_BLOCK];
-        let mut blocks = |words: &[f32], base: usize, local: usize, first: usize, count: usize| {
-            let block = count.div_ceil(count.div_ceil(self.needs.block)).next_multiple_of(ROW_GROUP);
-            for done in (0..count).step_by(block) {
-                let starts = &mut starts[..block.min(count - done)];
-                self.pixels.fill_offsets(base, local + done, starts);
-                let rows = Rows { words, starts, taps: &self.taps, depth: self.depth };
-                visit(Block {
-                    rows,
-                    group_stride: self.group_stride,
-                    first: first + done,
-                    image: first / image_pixels,
-                });
-            }
-        };
-        let Some(band) = &self.band else {
-            let (base, total) = (self.input.offset / self.needs.encoding.arithmetic.group(), images * image_pixels);
-            let stretch = if self.needs.per_image { image_pixels } else { total };
-            return (0..total).step_by(stretch).for_each(|first| blocks(typed(source), base, first, first, stretch));
-        };
-
-        let (copied, encoded) = scratch[..self.scratch()].split_at_mut(band.copied);
-        if band.is_padded {
+        let (copied, encoded) =
+            scratch[..self.scratch()].split_at_mut(self.band.as_ref().map_or(0, |band| band.copied));
+        if self.band.as_ref().is_some_and(|band| band.is_padded) {
             fill(copied, padding);
         }
-        let (outputs, line) = (self.sweeps[0].output, image_pixels / self.sweeps[0].output);
-        for image in 0..images {
-            for first_line in (0..outputs).step_by(band.lines) {
-                let bytes = bytemuck::must_cast_slice_mut(copied);
-                self.copy_band(band, source, image, first_line, padding, bytes);
-                if !encoded.is_empty() {
-                    self.needs.encoding.encode(bytes, bytemuck::must_cast_slice_mut(encoded));
+        let mut starts = [0; MAX_BLOCK];
+        let mut first = pixels.start;
+        while first < pixels.end {
+            let image_end = (first / image_pixels + 1) * image_pixels;
+            // The words to read, the offset and the number of the pixel that `self.pixels` counts from, and the end.
+            let (words, base, origin, end) = match &self.band {
+                None => {
+                    let base = self.input.offset / self.needs.encoding.arithmetic.group();
+                    (typed(source), base, 0, if self.needs.per_image { image_end } else { pixels.end })
                 }
-                let count = band.lines.min(outputs - first_line) * line;
-                blocks(
-                    if encoded.is_empty() { copied } else { encoded },
-                    0,
-                    0,
-                    image * image_pixels + first_line * line,
-                    count,
-                );
+                Some(band) => {
+                    let line = image_pixels / self.sweeps[0].output;
+                    let bytes = bytemuck::must_cast_slice_mut(copied);
+                    self.copy_band(band, source, first / image_pixels, first % image_pixels / line, padding, bytes);
+                    if !encoded.is_empty() {
+                        self.needs.encoding.encode(bytes, bytemuck::must_cast_slice_mut(encoded));
+                    }
+                    let origin = first / line * line;
+                    (
+                        if encoded.is_empty() { &*copied } else { &*encoded },
+                        0,
+                        origin,
+                        image_end.min(origin + band.lines * line),
+                    )
+                }
+            };
+            let end = end.min(pixels.end);
+            let block = (end - first).div_ceil((end - first).div_ceil(self.needs.block)).next_multiple_of(ROW_GROUP);
+            for first in (first..end).step_by(block) {
+                let starts = &mut starts[..block.min(end - first)];
+                self.pixels.fill_offsets(base, first - origin, starts);
+                let rows = Rows { words, starts, taps: &self.taps, depth: self.depth };
+                visit(Block { rows, group_stride: self.group_stride, first, image: first / image_pixels });
             }
+            first = end;
         }
     }
 

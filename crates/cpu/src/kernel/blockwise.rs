@@ -86,8 +86,8 @@ impl Layout {
 }
 
 impl Blocks<'_> {
-    /// One row times the first `output.len()` columns.
-    pub fn times_row(self, row: &[f32], scratch: &mut [f32], output: &mut [f32]) {
+    /// One row times `output.len()` columns from `first`.
+    pub fn times_row(self, row: &[f32], first: usize, scratch: &mut [f32], output: &mut [f32]) {
         let layout = self.layout;
         let (integers, rest) = scratch.split_at_mut(layout.blocks() * layout.block / 2);
         let (terms, padded) = rest.split_at_mut(layout.blocks() * 8);
@@ -96,9 +96,9 @@ impl Blocks<'_> {
         // In stretches, so that V8 gets a call at which to switch to optimised code.
         for (index, output) in output.chunks_mut(64).enumerate() {
             match (layout.bits, layout.block) {
-                (4, 32) => self.column_pairs::<4, true>(64 * index, integers, terms, output),
-                (4, _) => self.column_pairs::<4, false>(64 * index, integers, terms, output),
-                _ => self.column_pairs::<2, false>(64 * index, integers, terms, output),
+                (4, 32) => self.column_pairs::<4, true>(first + 64 * index, integers, terms, output),
+                (4, _) => self.column_pairs::<4, false>(first + 64 * index, integers, terms, output),
+                _ => self.column_pairs::<2, false>(first + 64 * index, integers, terms, output),
             }
         }
     }

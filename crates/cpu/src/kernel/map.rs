@@ -10,8 +10,8 @@ use weft_graph::{Binary, DType, Expr, Term, Unary};
 
 /// Floats in a block: a dozen of them fit the first-level cache.
 const BLOCK: usize = 512;
-/// Operands and instructions together. Rewrites fuse less than this.
-const MAX_REGISTERS: usize = 96;
+/// Rewrites fuse fewer than this.
+const MAX_OPERANDS: usize = 40;
 
 /// An operation on earlier registers. The operands come first, and then one register for each instruction.
 type Instruction = (Operation, [usize; 3]);
@@ -84,11 +84,7 @@ impl Program {
             instructions.push((operation, operands));
         }
         let (result, dtype) = (*registers.last()?, *types.last()?);
-        (is_exact(dtype) && inputs.len() + instructions.len() <= MAX_REGISTERS).then_some(Program {
-            instructions,
-            result,
-            dtype,
-        })
+        (is_exact(dtype) && inputs.len() <= MAX_OPERANDS).then_some(Program { instructions, result, dtype })
     }
 }
 
@@ -178,83 +174,86 @@ impl Map {
         Patch { plane, row, column, rows: if rows > unit { rows / unit * unit } else { rows }, columns: self.columns }
     }
 
-    /// Computes the output's elements in `range`.
+    /// Computes the elements in `range`, which are the ones that `output` holds.
     pub fn run(&self, reads: &[&[u8]], output: &mut [u8], scratch: &mut [f32], range: Range<usize>) {
         let scratch = &mut scratch[..self.scratch()];
         let inputs = self.operands.len();
-        // What each operand's register holds, since a broadcast operand is often the same from block to block.
-        let mut held = [const { (usize::MAX, 0u16, 0u16) }; MAX_REGISTERS];
-        // For each register, the operand's own memory if that can be read in place.
-        let mut registers = [std::ptr::null::<f32>(); MAX_REGISTERS];
-        let mut start = range.start;
-        while start < range.end {
-            let patch = self.patch(start, range.end);
+        let mut sources = [Source::Register(None); MAX_OPERANDS];
+        let mut done = 0;
+        while done < range.len() {
+            let patch = self.patch(range.start + done, range.end);
             let length = patch.rows * patch.columns;
             let padded = length.next_multiple_of(GRANULE);
-            let writes_through = self.program.dtype == DType::F32 && length == padded && self.program.result >= inputs;
-            let mut in_output = 0u128;
-            for (index, operand) in self.operands.iter().enumerate() {
-                let source = operand.read.map_or(&*output, |read| reads[read]);
-                let offset = operand.offset
-                    + operand.planes.offset(patch.plane)
-                    + patch.row * operand.row_stride
-                    + patch.column * operand.column_stride;
-                let is_run = patch.rows == 1 || operand.row_stride == operand.column_stride.wrapping_mul(patch.columns);
-                let in_place = is_run && operand.column_stride == 1 && operand.dtype == DType::F32;
-                registers[index] = std::ptr::null();
-                match typed::<f32>(source).get(offset..offset + padded).filter(|_| in_place) {
-                    Some(_) if operand.read.is_none() => in_output |= 1 << index,
-                    Some(floats) => registers[index] = floats.as_ptr(),
-                    None if matches!(held[index], (at, rows, columns) if at == offset && usize::from(columns) == patch.columns && usize::from(rows) >= patch.rows) =>
-                        {}
-                    None => {
-                        operand.load(
-                            source,
-                            offset,
-                            if is_run { length } else { patch.columns },
-                            &mut scratch[index * self.block..][..length],
-                        );
-                        held[index] = (offset, patch.rows as u16, patch.columns as u16);
-                    }
-                }
+            for ((operand, source), register) in
+                self.operands.iter().zip(&mut sources).zip(scratch.chunks_mut(self.block))
+            {
+                let (bytes, offset) = match operand.read {
+                    Some(read) => (reads[read], operand.offset_of(patch)),
+                    None => (&*output, done),
+                };
+                *source = operand.fetch(bytes, offset, patch, *source, &mut register[..length]);
             }
 
             let own = scratch.as_mut_ptr();
-            let target = if writes_through || in_output != 0 {
-                typed_mut::<f32>(output)[start..start + padded].as_mut_ptr()
-            } else {
-                own
-            };
-            let register = |index: usize| match registers[index] {
-                _ if in_output >> index & 1 == 1 => target.cast_const(),
-                borrowed if !borrowed.is_null() => borrowed,
+            // Taken only where the output is floats and has room for whole granules.
+            let target = typed_mut::<f32>(output).get_mut(done..done + padded).map_or(own, <[f32]>::as_mut_ptr);
+            let writes_through = self.program.dtype == DType::F32 && length == padded && self.program.result >= inputs;
+            let register = |index: usize| match sources[..inputs].get(index) {
+                Some(Source::Borrowed(floats)) => *floats,
+                Some(Source::Output) => target.cast_const(),
                 _ => own.wrapping_add(index * self.block).cast_const(),
             };
             for (index, (operation, operands)) in (inputs..).zip(&self.program.instructions) {
-                let result = if writes_through && index == self.program.result {
-                    target
-                } else {
-                    own.wrapping_add(index * self.block)
-                };
+                let is_final = writes_through && index == self.program.result;
+                let result = if is_final { target } else { own.wrapping_add(index * self.block) };
                 // SAFETY: every register is `padded` floats of a read, of the scratch or of the output, as sliced above.
                 // Reads never overlap the other two, and an operand in the output is exactly the result's range.
                 operation.run(unsafe { Block::new(operands.map(register), result, length) });
             }
-            if !writes_through && in_output >> self.program.result & 1 == 0 {
+            if !writes_through && !matches!(sources[..inputs].get(self.program.result), Some(Source::Output)) {
                 // SAFETY: as above; this register is not in the output.
                 let result = unsafe { std::slice::from_raw_parts(register(self.program.result), padded) };
-                convert::store(self.program.dtype, result, length, output, start);
+                convert::store(self.program.dtype, result, length, output, done);
             }
-            start += length;
+            done += length;
         }
     }
 }
 
+/// Where an operand's floats for a patch are.
+#[derive(Clone, Copy)]
+enum Source {
+    Borrowed(*const f32),
+    Output,
+    /// In the operand's register, which holds this offset, number of rows and number of columns.
+    Register(Option<[usize; 3]>),
+}
+
 impl Operand {
-    /// Fills a register with lines of `line` elements.
-    fn load(&self, source: &[u8], offset: usize, line: usize, register: &mut [f32]) {
-        for (row, target) in register.chunks_mut(line).enumerate() {
-            convert::load(self.dtype, source, offset + row * self.row_stride, self.column_stride, target);
+    fn offset_of(&self, patch: Patch) -> usize {
+        self.offset + self.planes.offset(patch.plane) + patch.row * self.row_stride + patch.column * self.column_stride
+    }
+
+    /// Reads in place if it can. A broadcast operand is often the same as for the `last` patch, and is not read again.
+    fn fetch(&self, bytes: &[u8], offset: usize, patch: Patch, last: Source, register: &mut [f32]) -> Source {
+        let is_run = patch.rows == 1 || self.row_stride == self.column_stride.wrapping_mul(patch.columns);
+        if is_run
+            && self.column_stride == 1
+            && self.dtype == DType::F32
+            && let Some(floats) = typed::<f32>(bytes).get(offset..offset + register.len().next_multiple_of(GRANULE))
+        {
+            return if self.read.is_some() { Source::Borrowed(floats.as_ptr()) } else { Source::Output };
         }
+        if let Source::Register(Some([held, rows, columns])) = last
+            && held == offset
+            && (columns == patch.columns && rows >= patch.rows || columns >= patch.columns && patch.rows == 1)
+        {
+            return last;
+        }
+        let line = if is_run { register.len() } else { patch.columns };
+        for (row, target) in register.chunks_mut(line).enumerate() {
+            convert::load(self.dtype, bytes, offset + row * self.row_stride, self.column_stride, target);
+        }
+        Source::Register(Some([offset, patch.rows, patch.columns]))
     }
 }

@@ -16,3 +16,4 @@ pub mod pack;
 pub mod product;
 pub mod rows;
 pub mod simd;
+pub mod winograd;

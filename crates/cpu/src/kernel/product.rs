@@ -95,6 +95,13 @@ pub struct Rows<'a> {
     pub depth: usize,
 }
 
+impl<'a> Rows<'a> {
+    /// Rows that are each one run of words.
+    pub fn plain(words: &'a [f32], starts: &'a [usize], depth: usize) -> Rows<'a> {
+        Rows { words, starts, taps: &[0], depth }
+    }
+}
+
 /// The right side of a product.
 #[derive(Clone, Copy)]
 pub struct Columns<'a> {
@@ -103,6 +110,12 @@ pub struct Columns<'a> {
     pub count: usize,
     /// What each column's sums start from; empty for zero.
     pub initial: &'a [f32],
+}
+
+impl<'a> Columns<'a> {
+    pub fn floats(packed: &'a [u8], count: usize) -> Columns<'a> {
+        Columns { arithmetic: Arithmetic::Float, packed, count, initial: &[] }
+    }
 }
 
 /// Writes `rows` times `columns` to rows of `output` that are `stride` words apart.

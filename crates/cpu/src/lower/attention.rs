@@ -9,6 +9,7 @@ use crate::kernel::rows;
 use crate::kernel::simd::Vector;
 use crate::plan::typed_mut;
 use crate::planner::Task;
+use crate::split::{Grain, Part};
 use crate::view::{Axes, View, pick};
 use weft_graph::{DType, Node, Result};
 
@@ -40,34 +41,109 @@ impl Heads {
         self.packer.as_ref().map_or(0, |packer| packer.bytes / 4)
     }
 
-    /// Packs one head, unless it is the previous head's matrix again, as in grouped attention.
-    fn prepare(&self, buffer: &[u8], head: usize, packed: &mut [f32]) {
+    /// Packs one head, unless `packed` has it from the `previous` one, as in grouped attention.
+    fn prepare(&self, buffer: &[u8], head: usize, previous: Option<usize>, packed: &mut [f32]) {
         if let Some(packer) = &self.packer
-            && (head == 0 || self.starts.offset(head) != self.starts.offset(head - 1))
+            && previous.is_none_or(|previous| self.starts.offset(previous) != self.starts.offset(head))
         {
             packer.run(bytemuck::must_cast_slice(self.floats(buffer, head)), bytemuck::must_cast_slice_mut(packed));
         }
     }
 
+    fn columns(&self) -> usize {
+        self.view.shape[self.view.rank() - 1]
+    }
+
     /// `left` times one head.
     fn multiply(&self, left: Rows, buffer: &[u8], head: usize, packed: &[f32], output: &mut [f32], stride: usize) {
-        let count = self.view.shape[self.view.rank() - 1];
         if self.packer.is_some() {
-            let packed = bytemuck::must_cast_slice(packed);
-            return multiply(
-                left,
-                Columns { arithmetic: Arithmetic::Float, packed, count, initial: &[] },
-                output,
-                stride,
-            );
+            return multiply(left, Columns::floats(bytemuck::must_cast_slice(packed), self.columns()), output, stride);
         }
         for (row, &start) in left.starts.iter().enumerate() {
-            row_times(
-                &left.words[start..][..left.depth],
-                self.floats(buffer, head),
-                &self.view,
-                &mut output[row * stride..][..count],
-            );
+            let output = &mut output[row * stride..][..self.columns()];
+            row_times(&left.words[start..][..left.depth], self.floats(buffer, head), &self.view, output);
+        }
+    }
+
+    /// One row, by way of `spare` unless it is contiguous.
+    fn row<'a>(&self, buffer: &'a [u8], head: usize, row: usize, spare: &'a mut [f32]) -> &'a [f32] {
+        let floats = &self.floats(buffer, head)[row * self.row_stride()..];
+        match self.view.strides[self.view.rank() - 1] {
+            1 => &floats[..spare.len()],
+            stride => {
+                convert::load(DType::F32, bytemuck::must_cast_slice(floats), 0, stride, spare);
+                spare
+            }
+        }
+    }
+}
+
+struct Attention {
+    q: Heads,
+    /// Transposed.
+    k: Heads,
+    v: Heads,
+    mask: Option<Heads>,
+    y: Heads,
+    scale: f32,
+    zero_masked_rows: bool,
+    queries: usize,
+    /// Queries that go at once.
+    block: usize,
+}
+
+impl Attention {
+    fn run(&self, part: Part) {
+        let Attention { q, k, v, y, .. } = self;
+        let (reads, length, step) = (part.reads, k.columns(), y.row_stride());
+        let (packed_keys, rest) = part.scratch.split_at_mut(k.packed_size());
+        let (packed_values, rest) = rest.split_at_mut(v.packed_size());
+        let (spare, scores) = rest.split_at_mut(length);
+        let [query_starts, score_starts]: [[usize; MOST_QUERIES]; 2] =
+            [q.row_stride(), length].map(|stride| std::array::from_fn(|row| row.wrapping_mul(stride)));
+        let mut previous = None;
+        for head in 0..y.starts.count() {
+            // This head's queries whose results lie in the part.
+            let start = y.starts.offset(head);
+            let [first, end] =
+                [part.range.start, part.range.end].map(|at| at.saturating_sub(start).div_ceil(step).min(self.queries));
+            if first == end {
+                continue;
+            }
+            k.prepare(reads[1], head, previous, packed_keys);
+            v.prepare(reads[2], head, previous, packed_values);
+            previous = Some(head);
+            for first in (first..end).step_by(self.block) {
+                let count = self.block.min(end - first);
+                let words = &q.floats(reads[0], head)[first * q.row_stride()..];
+                k.multiply(
+                    Rows::plain(words, &query_starts[..count], q.columns()),
+                    reads[1],
+                    head,
+                    packed_keys,
+                    scores,
+                    length,
+                );
+
+                let mut totals = [0.0; MOST_QUERIES];
+                for (row, scores) in scores.chunks_exact_mut(length).take(count).enumerate() {
+                    let mask = self.mask.as_ref().map(|mask| mask.row(reads[3], head, first + row, spare));
+                    totals[row] = weigh(scores, mask, self.scale, self.zero_masked_rows);
+                }
+
+                let output = &mut typed_mut::<f32>(part.output)[start + first * step - part.range.start..];
+                v.multiply(
+                    Rows::plain(scores, &score_starts[..count], length),
+                    reads[2],
+                    head,
+                    packed_values,
+                    output,
+                    step,
+                );
+                for (row, total) in totals[..count].iter().enumerate() {
+                    rows::scale(&mut output[row * step..][..y.columns()], 1.0 / total);
+                }
+            }
         }
     }
 }
@@ -113,57 +189,11 @@ impl Lowering<'_> {
         let reads: Vec<_> = [&q, &k, &v].into_iter().chain(&mask).map(|heads| heads.view.place).collect();
         let scratch = (k.packed_size() + v.packed_size()).saturating_add(length.saturating_mul(block + 1));
         let flops = 2.0 * (y.starts.count() * queries) as f64 * length as f64 * (depth + width) as f64;
-
-        let result = self.planner.step(
-            Task { scratch, flops, ..Task::new("attention", &reads, DType::F32, &stored) },
-            move |io| {
-                let (packed_keys, rest) = io.scratch.split_at_mut(k.packed_size());
-                let (packed_values, rest) = rest.split_at_mut(v.packed_size());
-                let (mask_row, scores) = rest.split_at_mut(length);
-                let score_starts: [usize; MOST_QUERIES] = std::array::from_fn(|row| row.wrapping_mul(length));
-                let query_starts: [usize; MOST_QUERIES] = std::array::from_fn(|row| row.wrapping_mul(q.row_stride()));
-                for head in 0..y.starts.count() {
-                    k.prepare(io.reads[1], head, packed_keys);
-                    v.prepare(io.reads[2], head, packed_values);
-                    for first in (0..queries).step_by(block) {
-                        let count = block.min(queries - first);
-                        let words = &q.floats(io.reads[0], head)[first * q.row_stride()..];
-                        let left = Rows { words, starts: &query_starts[..count], taps: &[0], depth };
-                        k.multiply(left, io.reads[1], head, packed_keys, scores, length);
-
-                        let mut totals = [0.0; MOST_QUERIES];
-                        for (row, scores) in scores.chunks_exact_mut(length).take(count).enumerate() {
-                            let mask = mask.as_ref().map(|mask| {
-                                let floats = &mask.floats(io.reads[3], head)[(first + row) * mask.row_stride()..];
-                                match mask.view.strides[rank - 1] {
-                                    1 => &floats[..length],
-                                    stride => {
-                                        convert::load(
-                                            DType::F32,
-                                            bytemuck::must_cast_slice(floats),
-                                            0,
-                                            stride,
-                                            mask_row,
-                                        );
-                                        &*mask_row
-                                    }
-                                }
-                            });
-                            totals[row] = weigh(scores, mask, scale, zero_masked_rows);
-                        }
-
-                        let output = &mut typed_mut::<f32>(io.output)[y.starts.offset(head) + first * y.row_stride()..];
-                        let left = Rows { words: scores, starts: &score_starts[..count], taps: &[0], depth: length };
-                        v.multiply(left, io.reads[2], head, packed_values, output, y.row_stride());
-                        for (row, total) in totals[..count].iter().enumerate() {
-                            rows::scale(&mut output[row * y.row_stride()..][..width], 1.0 / total);
-                        }
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        Ok(result.unpermuted(&order))
+        let task = Task { scratch, flops, ..Task::new("attention", &reads, DType::F32, &stored) };
+        // Every part packs the keys and values of the heads that it touches.
+        let grain = Grain { unit: width, efficient_units: y.starts.count().saturating_mul(8 * MOST_QUERIES) };
+        let kernel = Attention { q, k, v, mask, y, scale, zero_masked_rows, queries, block };
+        Ok(self.planner.shared_step(task, grain, Box::new(move |part| kernel.run(part)))?.unpermuted(&order))
     }
 }
 

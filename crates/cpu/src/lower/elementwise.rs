@@ -1,15 +1,17 @@
 //! `Map`, as a step of its own or as the epilogue of the step before it.
 
 use super::Lowering;
+use crate::kernel::lanes::GRANULE;
 use crate::kernel::map::{Map, Program};
-use crate::plan::Io;
 use crate::planner::Task;
+use crate::split::{Grain, Part};
 use crate::view::{Place, View, pick};
-use std::ops::Range;
 use weft_graph::{DType, Node, Prim, Result};
 
-/// Called by a kernel on each finished range of its output's elements.
-pub type Finish<'a> = &'a mut dyn FnMut(&mut [u8], Range<usize>);
+/// Called by a kernel on each finished stretch of its output, with the number of the stretch's first element.
+pub type Finish<'a> = &'a mut dyn FnMut(&mut [f32], usize);
+
+type Producer = dyn Fn(Part, Finish) + Sync;
 
 impl Lowering<'_> {
     fn program(&self, node: &Node) -> Option<Program> {
@@ -24,54 +26,35 @@ impl Lowering<'_> {
         let leader = views.iter().rev().max_by_key(|view| view.count()).unwrap_or(&views[0]);
         let order = leader.broadcast(shape).memory_order();
         let laid_out = |(read, view): (usize, &View)| (Some(read), view.broadcast(shape).permuted(&order));
-        let (dtype, count) = (program.dtype, shape.iter().product::<usize>());
+        let (dtype, stored) = (program.dtype, pick(shape, &order));
         let map = Map::new(program, &views.iter().enumerate().map(laid_out).collect::<Vec<_>>());
-        let (reads, stored): (Vec<Place>, _) = (views.iter().map(|view| view.place).collect(), pick(shape, &order));
-        let task = Task {
-            scratch: map.scratch(),
-            flops: map.flops_each() * count as f64,
-            ..Task::new("map", &reads, dtype, &stored)
-        };
-        let result = self.planner.step(task, move |io| {
-            map.run(io.reads, io.output, io.scratch, 0..count);
-            Ok(())
-        })?;
-        Ok(Some(result.unpermuted(&order)))
+        let reads: Vec<Place> = views.iter().map(|view| view.place).collect();
+        let flops = map.flops_each() * shape.iter().product::<usize>() as f64;
+        let task = Task { scratch: map.scratch(), flops, ..Task::new("map", &reads, dtype, &stored) };
+        let kernel = move |part: Part| map.run(part.reads, part.output, part.scratch, part.range);
+        let grain = Grain { unit: 2 * GRANULE, efficient_units: 2048 };
+        Ok(Some(self.planner.shared_step(task, grain, Box::new(kernel))?.unpermuted(&order)))
     }
 
     /// Adds a step whose output, of `task.shape`, is stored with its axes in `order`. If a `Map` is waiting to follow it
     /// and can work in place, the step runs that too.
-    pub(super) fn produce(
-        &mut self,
-        task: Task,
-        order: &[usize],
-        kernel: impl Fn(Io, Finish) -> Result<()> + 'static,
-    ) -> Result<View> {
-        self.produce_boxed(task, order, Box::new(kernel))
-    }
-
-    #[expect(clippy::type_complexity)]
-    fn produce_boxed(
-        &mut self,
-        task: Task,
-        order: &[usize],
-        kernel: Box<dyn Fn(Io, Finish) -> Result<()>>,
-    ) -> Result<View> {
+    pub(super) fn produce(&mut self, task: Task, order: &[usize], grain: Grain, kernel: Box<Producer>) -> Result<View> {
         let (stored, mut reads) = (pick(task.shape, order), task.reads.to_vec());
         let epilogue = self.epilogue(&task, order, &mut reads);
         let dtype = if epilogue.is_some() { DType::F32 } else { task.dtype };
         let own_scratch = task.scratch;
         let scratch = own_scratch.saturating_add(epilogue.as_ref().map_or(0, Map::scratch));
-        let result = self.planner.step(Task { reads: &reads, shape: &stored, dtype, scratch, ..task }, move |io| {
-            let (scratch, spare) = io.scratch.split_at_mut(own_scratch);
-            let mut finish = |output: &mut [u8], range| {
+        let with_epilogue = move |part: Part| {
+            let (reads, (scratch, spare)) = (part.reads, part.scratch.split_at_mut(own_scratch));
+            kernel(Part { scratch, ..part }, &mut |floats, first| {
                 if let Some(map) = &epilogue {
-                    map.run(io.reads, output, spare, range);
+                    let range = first..first + floats.len();
+                    map.run(reads, bytemuck::must_cast_slice_mut(floats), spare, range);
                 }
-            };
-            kernel(Io { reads: io.reads, output: io.output, scratch }, &mut finish)
-        })?;
-        Ok(result.unpermuted(order))
+            });
+        };
+        let task = Task { reads: &reads, shape: &stored, dtype, scratch, ..task };
+        Ok(self.planner.shared_step(task, grain, Box::new(with_epilogue))?.unpermuted(order))
     }
 
     fn epilogue(&mut self, task: &Task, order: &[usize], reads: &mut Vec<Place>) -> Option<Map> {

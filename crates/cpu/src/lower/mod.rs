@@ -1,6 +1,7 @@
 //! Turns each node, with its real shapes, into views and steps.
 
 mod attention;
+mod blockwise;
 mod elementwise;
 mod fallback;
 mod layout;
@@ -8,9 +9,11 @@ mod product;
 mod recurrent;
 mod resize;
 mod statistics;
+mod transposed;
 mod window;
+mod winograd;
 
-use crate::packing::{Packing, packings};
+use crate::packing::Packing;
 use crate::plan::Plan;
 use crate::planner::Planner;
 use crate::segment::Notes;
@@ -91,9 +94,19 @@ impl<'a> Lowering<'a> {
         self.fact(value).ints().expect("parameters are computed while planning")
     }
 
-    fn packings(&self, index: usize) -> Vec<(usize, Packing)> {
+    fn dense_views(&mut self, values: &[Value]) -> Result<Vec<View>> {
+        let dense = |&value: &Value| {
+            let view = self.view(value);
+            self.planner.dense(&view)
+        };
+        values.iter().map(dense).collect()
+    }
+
+    /// How the node's weights are packed: as they were at load, if they were.
+    fn packing(&self, index: usize) -> Option<Packing> {
         let node = &self.graph.nodes[index];
-        packings(&node.prim, &node.inputs.iter().map(|&input| self.fact(input)).collect::<Vec<_>>())
+        let chosen = || Packing::of(&node.prim, &node.inputs.iter().map(|&input| self.fact(input)).collect::<Vec<_>>());
+        self.notes[index].packing.or_else(chosen)
     }
 
     /// An input in the layout that its kernel reads.
@@ -101,10 +114,8 @@ impl<'a> Lowering<'a> {
         if let Some((_, tensor)) = self.notes[index].packed.iter().find(|(at, _)| *at == position) {
             return Ok(self.planner.constant(tensor));
         }
-        let (_, packing) =
-            self.packings(index).into_iter().find(|(at, _)| *at == position).expect("the kernel asked for it");
         let view = self.view(self.graph.nodes[index].inputs[position]);
-        packing.apply(&mut self.planner, &view)
+        self.packing(index).expect("a packing chose this kernel").apply(&mut self.planner, &view)
     }
 
     fn node(&mut self, index: usize) -> Result<()> {
@@ -131,7 +142,7 @@ impl<'a> Lowering<'a> {
     fn tuned(&mut self, index: usize) -> Result<Option<Vec<View>>> {
         let node = &self.graph.nodes[index];
         let shape = &self.shape(node.outputs[0])[..];
-        let packing = self.packings(index).first().map(|&(_, packing)| packing);
+        let packing = self.packing(index);
         let data = if node.prim.parameters(node.inputs.len()).is_empty() { node.inputs.len() } else { 1 };
         let is_filled = node.inputs.iter().take(data).all(|&input| self.fact(input).count().size() != Some(0));
         let is_float = self.fact(node.inputs[0]).dtype == DType::F32 && is_filled;
@@ -148,6 +159,7 @@ impl<'a> Lowering<'a> {
                 Some(self.conv(index, window, groups, arithmetic, shape)?)
             }
             (Prim::Conv { window, .. }, Some(Packing::Depthwise)) => Some(self.depthwise(index, window, shape)?),
+            (Prim::Conv { window, .. }, Some(Packing::Winograd)) => Some(self.winograd(index, window, shape)?),
             (_, Some(Packing::ConvTranspose { .. })) => Some(self.conv_transpose(index, shape)?),
             (&Prim::BlockMatMul { bits, block }, _) if is_float => Some(self.block_matmul(node, bits, block, shape)?),
             (&Prim::Attention { scale, zero_masked_rows }, _) if is_float => {

@@ -1,23 +1,19 @@
 //! Matrix products and dense convolutions, float and 8-bit: all are rows from `Bands` times packed columns.
 
 use super::Lowering;
-use super::elementwise::natural;
+use super::elementwise::{Finish, natural};
 use crate::kernel::bands::{Bands, Needs, every_position};
-use crate::kernel::blockwise::{Blocks, Layout};
 use crate::kernel::integer::Encoding;
-use crate::kernel::product::{Arithmetic, Columns, Panels, Rows, block_rows, multiply};
+use crate::kernel::product::{Arithmetic, Columns, block_rows, multiply};
 use crate::kernel::rows;
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
+use crate::split::{Grain, Part};
 use crate::view::{Axes, View};
 use weft_graph::{DType, Node, Result, Sweep};
 
 /// Up to this many rows, a product reads a matrix that is not packed where it lies.
 pub const FEW_ROWS: usize = 2;
-/// From this many rows, expanding quantised weights to floats repays its cost.
-const MANY_ROWS: usize = 16;
-/// Columns that are expanded at a time: two panels, which stay in cache.
-const EXPANDED_COLUMNS: usize = 24;
 
 /// What a product adds to its sums.
 pub enum Extras {
@@ -58,6 +54,61 @@ pub fn product_bands(
     Bands::new(input, sweeps, needs)
 }
 
+/// A [`Product`], ready to run.
+struct Multiplier {
+    bands: Bands,
+    encoding: Encoding,
+    matrices: Axes,
+    matrix_bytes: usize,
+    groups: usize,
+    /// Columns in each group.
+    count: usize,
+    extras: Extras,
+}
+
+impl Multiplier {
+    fn run(&self, part: Part, finish: Finish) {
+        let Multiplier { encoding, matrix_bytes, groups, count, .. } = *self;
+        let (reads, width) = (part.reads, groups * count);
+        let pixels = part.items(width);
+        let (scratch, tables) = part.scratch.split_at_mut(self.bands.scratch());
+        let tables = bytemuck::must_cast_slice_mut::<_, i32>(tables);
+        let (column_zeros, initial) = tables.split_at_mut_checked(width).unwrap_or_default();
+        let mut zero_code = 0;
+        if let Extras::ZeroPoints { rows, columns } = &self.extras {
+            zero_code = reads[2][rows.offset];
+            // Packing made unsigned weights signed, so their zero points move with them.
+            let flip = if columns.dtype == DType::U8 { 0x80 } else { 0 };
+            for (column, zero) in column_zeros.iter_mut().enumerate() {
+                *zero = i32::from((reads[3][columns.offset + column * columns.strides[0]] ^ flip) as i8);
+            }
+        }
+        let (row_zero, is_offset) = (encoding.value(zero_code), column_zeros.iter().any(|&zero| zero != 0));
+        self.bands.each(reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, pixels.clone(), &mut |block| {
+            let output = block.within(part.output, pixels.start, width);
+            for group in 0..groups {
+                let packed = &reads[1][(self.matrices.offset(block.image) + group) * matrix_bytes..][..matrix_bytes];
+                let initial = match &self.extras {
+                    Extras::Nothing => &[],
+                    Extras::Bias(bias) => &bias.floats(reads[2])[group * count..][..count],
+                    Extras::ZeroPoints { .. } => {
+                        let sums = typed::<i32>(&packed[matrix_bytes - 4 * count..]);
+                        initial.iter_mut().zip(sums).for_each(|(start, sum)| *start = sum.wrapping_mul(-row_zero));
+                        bytemuck::must_cast_slice(initial)
+                    }
+                };
+                let (rows, output) = (block.group(group), &mut output[group * count..]);
+                multiply(rows, Columns { arithmetic: encoding.arithmetic, packed, count, initial }, output, width);
+                if is_offset {
+                    let zeros = &column_zeros[group * count..][..count];
+                    encoding.correct(rows, row_zero, zeros, bytemuck::must_cast_slice_mut(output), width);
+                }
+            }
+            finish(output, block.first * width);
+        });
+    }
+}
+
 impl Lowering<'_> {
     pub(super) fn product(&mut self, product: Product, shape: &[usize], order: &[usize]) -> Result<View> {
         let Product { name, input, sweeps, arithmetic, packed, matrices, columns: count, extras } = product;
@@ -76,51 +127,9 @@ impl Lowering<'_> {
         let (dtype, tables) =
             if arithmetic == Arithmetic::Float { (DType::F32, 0) } else { (DType::I32, width + count) };
         let task = Task { scratch: tables + bands.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
-
-        self.produce(task, order, move |io, finish| {
-            let (tables, scratch) = io.scratch.split_at_mut(tables);
-            let (column_zeros, initial) =
-                bytemuck::must_cast_slice_mut::<_, i32>(tables).split_at_mut_checked(width).unwrap_or_default();
-            let mut zero_code = 0;
-            if let Extras::ZeroPoints { rows, columns } = &extras {
-                zero_code = io.reads[2][rows.offset];
-                // Packing made unsigned weights signed, so their zero points move with them.
-                let flip = if columns.dtype == DType::U8 { 0x80 } else { 0 };
-                for (column, zero) in column_zeros.iter_mut().enumerate() {
-                    *zero = i32::from((io.reads[3][columns.offset + column * columns.strides[0]] ^ flip) as i8);
-                }
-            }
-            let (row_zero, is_offset) = (encoding.value(zero_code), column_zeros.iter().any(|&zero| zero != 0));
-            bands.each(io.reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, &mut |block| {
-                let range = block.first * width..(block.first + block.rows.starts.len()) * width;
-                for group in 0..groups {
-                    let packed = &io.reads[1][(matrices.offset(block.image) + group) * matrix_bytes..][..matrix_bytes];
-                    let initial = match &extras {
-                        Extras::Nothing => &[],
-                        Extras::Bias(bias) => &bias.floats(io.reads[2])[group * count..][..count],
-                        Extras::ZeroPoints { .. } => {
-                            let sums = typed::<i32>(&packed[matrix_bytes - 4 * count..]);
-                            initial.iter_mut().zip(sums).for_each(|(start, sum)| *start = sum.wrapping_mul(-row_zero));
-                            bytemuck::must_cast_slice(initial)
-                        }
-                    };
-                    let output = &mut typed_mut::<f32>(io.output)[range.start + group * count..range.end];
-                    multiply(block.group(group), Columns { arithmetic, packed, count, initial }, output, width);
-                    if is_offset {
-                        let zeros = &column_zeros[group * count..][..count];
-                        encoding.correct(
-                            block.group(group),
-                            row_zero,
-                            zeros,
-                            bytemuck::must_cast_slice_mut(output),
-                            width,
-                        );
-                    }
-                }
-                finish(io.output, range);
-            });
-            Ok(())
-        })
+        let grain = Grain { unit: width, efficient_units: 2 * bands.block() };
+        let kernel = Multiplier { bands, encoding, matrices, matrix_bytes, groups, count, extras };
+        self.produce(task, order, grain, Box::new(move |part, finish| kernel.run(part, finish)))
     }
 
     /// The zero points of an 8-bit node whose product has `columns` columns.
@@ -169,14 +178,15 @@ impl Lowering<'_> {
         let (a_rows, matrices, reads) = (a.axes(0..rank - 1), b.axes(0..rank - 2), [a.place, b.place]);
         let count = a_rows.count() * columns;
         let task = Task { flops: 2.0 * depth as f64 * count as f64, ..Task::new("matvec", &reads, DType::F32, shape) };
-        self.produce(task, &natural(shape.len()), move |io, finish| {
-            for (row, output) in typed_mut::<f32>(io.output).chunks_exact_mut(columns).enumerate() {
-                let values = &a.floats(io.reads[0])[a_rows.offset(row)..][..depth];
-                row_times(values, &b.floats(io.reads[1])[matrices.offset(row / rows)..], &b, output);
+        let kernel = move |part: Part, finish: Finish| {
+            let (first, output) = (part.items(columns).start, typed_mut::<f32>(part.output));
+            for (row, output) in (first..).zip(output.chunks_exact_mut(columns)) {
+                let values = &a.floats(part.reads[0])[a_rows.offset(row)..][..depth];
+                row_times(values, &b.floats(part.reads[1])[matrices.offset(row / rows)..], &b, output);
             }
-            finish(io.output, 0..count);
-            Ok(())
-        })
+            finish(output, part.range.start);
+        };
+        self.produce(task, &natural(shape.len()), Grain { unit: columns, efficient_units: 4 }, Box::new(kernel))
     }
 
     /// `matrices`, copied unless their rows or their columns are contiguous, as [`row_times`] needs.
@@ -185,60 +195,6 @@ impl Lowering<'_> {
         // The stride of a single row means nothing, and broadcasting would clear it.
         let has_dense_columns = matrices.strides[rank - 2] == 1 && matrices.shape[rank - 2] > 1;
         if has_dense_columns { Ok(matrices.clone()) } else { self.planner.dense_from(matrices, rank - 1) }
-    }
-
-    pub(super) fn block_matmul(&mut self, node: &Node, bits: usize, block: usize, shape: &[usize]) -> Result<View> {
-        let mut views = Vec::new();
-        for &input in &node.inputs {
-            let view = self.view(input);
-            views.push(self.planner.dense(&view)?);
-        }
-        let (depth, columns) = (views[0].shape[views[0].rank() - 1], shape[shape.len() - 1]);
-        let (layout, count) = (Layout { bits, block, depth }, views[0].count() / depth);
-        let by_integers = count < MANY_ROWS && layout.suits_integers();
-        let scratch = if by_integers {
-            layout.row_scratch()
-        } else {
-            depth.saturating_mul(Panels::new(EXPANDED_COLUMNS).padded_columns())
-        };
-        let reads: Vec<_> = views.iter().map(|view| view.place).collect();
-        let flops = 2.0 * depth as f64 * (count * columns) as f64;
-        let name = if by_integers { "quantised matvec" } else { "quantised matmul" };
-        let starts = weft_graph::try_collect((0..count).map(|row| row * depth))?;
-        self.produce(
-            Task { scratch, flops, ..Task::new(name, &reads, DType::F32, shape) },
-            &natural(shape.len()),
-            move |io, finish| {
-                let (words, output) = (views[0].floats(io.reads[0]), typed_mut::<f32>(io.output));
-                let (codes, scales) = (&io.reads[1][views[1].offset..], views[2].floats(io.reads[2]));
-                let weights =
-                    Blocks { codes, scales, zeros: views.get(3).map(|zeros| zeros.floats(io.reads[3])), layout };
-                if by_integers {
-                    for (row, output) in words.chunks(depth).zip(output.chunks_exact_mut(columns)) {
-                        weights.times_row(row, io.scratch, output);
-                    }
-                } else {
-                    for first in (0..columns).step_by(EXPANDED_COLUMNS) {
-                        let count = EXPANDED_COLUMNS.min(columns - first);
-                        weights.expand(first, count, io.scratch);
-                        let expanded = Columns {
-                            arithmetic: Arithmetic::Float,
-                            packed: bytemuck::must_cast_slice(io.scratch),
-                            count,
-                            initial: &[],
-                        };
-                        multiply(
-                            Rows { words, starts: &starts, taps: &[0], depth },
-                            expanded,
-                            &mut output[first..],
-                            columns,
-                        );
-                    }
-                }
-                finish(io.output, 0..count * columns);
-                Ok(())
-            },
-        )
     }
 }
 

@@ -24,11 +24,7 @@ impl Lowering<'_> {
         let Prim::Recurrent { cell, activations, clip, reverse } = node.prim.clone() else {
             unreachable!("only recurrent layers are packed this way")
         };
-        let mut views = Vec::new();
-        for &input in &node.inputs[3..] {
-            let view = self.view(input);
-            views.push(self.planner.dense(&view)?);
-        }
+        let views = self.dense_views(&node.inputs[3..])?;
         let x = self.view(node.inputs[0]);
         let (steps, batch, hidden) = (x.shape[0], x.shape[1], views[2].shape[1]);
         let width = cell.gates() * hidden;
@@ -66,12 +62,7 @@ impl Lowering<'_> {
                 }
                 let (recalled, work) = io.scratch.split_at_mut(batch * width);
                 for turn in 0..lengths.iter().copied().max().unwrap_or(0) {
-                    multiply(
-                        Rows { words: h, starts: &state_starts, taps: &[0], depth: hidden },
-                        recurrence,
-                        recalled,
-                        width,
-                    );
+                    multiply(Rows::plain(h, &state_starts, hidden), recurrence, recalled, width);
                     for (item, &length) in lengths.iter().enumerate().filter(|(_, length)| turn < **length) {
                         let at = if reverse { length - 1 - turn } else { turn } * batch + item;
                         let step = Step {
@@ -204,7 +195,7 @@ impl Layer {
         reset.iter_mut().zip(factors).for_each(|(gate, factor)| *gate *= factor);
         let recalled = match recurrence {
             Some(recurrence) => {
-                multiply(Rows { words: reset, starts: &[0], taps: &[0], depth: self.hidden }, recurrence, work, 0);
+                multiply(Rows::plain(reset, &[0], self.hidden), recurrence, work, 0);
                 self.part(work, 2)
             }
             None => reset,

@@ -1,12 +1,13 @@
 //! Primitives that summarise along axes: reductions, norms, softmax and dynamic quantisation.
 
 use super::Lowering;
-use super::elementwise::natural;
+use super::elementwise::{Finish, natural};
 use crate::kernel::convert::fill;
 use crate::kernel::simd::Vector;
 use crate::kernel::{integer, rows};
 use crate::plan::typed_mut;
 use crate::planner::Task;
+use crate::split::{Grain, Part};
 use crate::view::{View, pick, with_last};
 use weft_graph::{DType, Node, Reduction, Result, geometry};
 
@@ -85,24 +86,22 @@ impl Lowering<'_> {
         x: &View,
         order: &[usize],
         first: usize,
-        kernel: impl Fn(&[f32], &mut [f32]) + 'static,
+        kernel: impl Fn(&[f32], &mut [f32]) + Sync + 'static,
     ) -> Result<View> {
         let source = self.planner.dense_from(&x.permuted(order), first)?;
         let (starts, length) = (source.axes(0..first), source.shape[first..].iter().product::<usize>());
         let (reads, stretch) = ([source.place], STRETCH.div_ceil(length));
         let task = Task { flops: 5.0 * x.count() as f64, ..Task::new(name, &reads, DType::F32, &x.shape) };
-        self.produce(task, order, move |io, finish| {
-            let count = starts.count();
-            for first in (0..count).step_by(stretch) {
-                let range = first * length..(first + stretch).min(count) * length;
-                for (row, target) in (first..).zip(typed_mut::<f32>(io.output)[range.clone()].chunks_exact_mut(length))
-                {
-                    kernel(&source.floats(io.reads[0])[starts.offset(row)..][..length], target);
+        let each_row = move |part: Part, finish: Finish| {
+            let firsts = part.items(length).step_by(stretch);
+            for (first, output) in firsts.zip(typed_mut::<f32>(part.output).chunks_mut(stretch * length)) {
+                for (row, target) in (first..).zip(output.chunks_exact_mut(length)) {
+                    kernel(&source.floats(part.reads[0])[starts.offset(row)..][..length], target);
                 }
-                finish(io.output, range);
+                finish(output, first * length);
             }
-            Ok(())
-        })
+        };
+        self.produce(task, order, Grain { unit: length, efficient_units: 8 * stretch }, Box::new(each_row))
     }
 
     pub(super) fn dynamic_quantize(&mut self, node: &Node) -> Result<Vec<View>> {

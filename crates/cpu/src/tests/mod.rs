@@ -1,4 +1,4 @@
-//! Seeded property tests: each kernel, on odd sizes and layouts, against the reference evaluation. They run natively,
+//! Seeded property tests: each kernel, on odd sizes and layouts, against the reference evaluation, whole and cut into parts. They run natively,
 //! and on real vector instructions under `wasm-pack test`.
 
 mod elementwise;
@@ -148,6 +148,7 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
             node.outputs.iter().zip(results).for_each(|(output, result)| values[output.0] = Some(result));
         }
 
+        crate::split::FORCED_THREADS.set(Some([1, 2, 1, 5][seed as usize % 4]));
         let mut segment = Segment::new(graph.clone(), &mut Weights::default(), context).unwrap();
         let wanted = vec![true; graph.outputs.len()];
         let results = pollster::block_on(segment.run(&case.feeds, &wanted, &mut workspace, context)).unwrap();

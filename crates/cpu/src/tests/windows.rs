@@ -41,6 +41,23 @@ fn convolutions() {
 }
 
 #[property]
+fn winograd_convolutions() {
+    check(24, &["Winograd conv"], 1e-4, |case| {
+        let (images, channels, features) = (case.size(2), 7 + case.size(6), 7 + case.size(6));
+        let pads = (0..2).map(|_| [case.random.usize(..3), case.random.usize(..3)]).collect();
+        let shape = [images, channels, 7 + case.size(9), 7 + case.size(19)];
+        let mut inputs = vec![case.input(DType::F32, &shape)?, case.weights(DType::F32, &[features, channels, 3, 3])?];
+        if case.random.bool() {
+            inputs.push(case.weights(DType::F32, &[features])?);
+        }
+        case.add(
+            Prim::Conv { window: Window { padding: Padding::Explicit(pads), ..Window::default() }, groups: 1 },
+            &inputs,
+        )
+    });
+}
+
+#[property]
 fn byte_convolutions_are_exact() {
     with_each_byte_dot(|| {
         check(40, &["int8 conv"], 0.0, |case| {
