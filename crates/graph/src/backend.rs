@@ -97,6 +97,7 @@ impl Want {
 }
 
 /// Why a segment did not compile or run.
+#[derive(Clone)]
 pub enum Fault {
     /// The run ends with this error, unless the device turns out to be lost.
     Failed(Error),

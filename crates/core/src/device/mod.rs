@@ -3,6 +3,7 @@
 mod session;
 mod task;
 mod values;
+mod webgpu;
 mod webnn;
 
 pub use session::DeviceSession;
@@ -47,8 +48,9 @@ impl Devices {
     }
 }
 
-async fn open(provider: &JsValue, _env: &JsValue) -> Result<Rc<dyn Interop>> {
+async fn open(provider: &JsValue, env: &JsValue) -> Result<Rc<dyn Interop>> {
     match crate::fields::Field::options(provider)?.get("name").text()?.unwrap_or_default().as_str() {
+        "webgpu" => Ok(Rc::new(webgpu::open(provider, env).await?)),
         name if name.starts_with("webnn") => Ok(Rc::new(weft_webnn::WebNn::open(provider).await?)),
         name => bail!("this build has no {name} backend"),
     }

@@ -1,0 +1,34 @@
+//! WebGPU's options, and its tensors as JavaScript sees them.
+
+use super::Interop;
+use crate::fields::Field;
+use std::rc::Rc;
+use wasm_bindgen::JsValue;
+use weft_graph::{DType, DeviceTensor, Result};
+use weft_webgpu::{Settings, WebGpu};
+
+pub async fn open(provider: &JsValue, env: &JsValue) -> Result<WebGpu> {
+    let provider = Field::options(provider)?;
+    let cpu_nodes: Option<Vec<String>> = provider.get("forceCpuNodeNames").parse("an array of node names")?;
+    let settings = Settings {
+        device: provider.get("device").value,
+        flags: Field::options(env)?.get("webgpu").value,
+        channels_last: provider.get("preferredLayout").text()?.as_deref() != Some("NCHW"),
+        cpu_nodes: cpu_nodes.into_iter().flatten().collect(),
+    };
+    WebGpu::open(settings).await
+}
+
+impl Interop for WebGpu {
+    fn location(&self) -> &'static str {
+        "gpu-buffer"
+    }
+
+    fn wrap(&self, resource: &JsValue, dtype: DType, shape: &[usize], _: bool) -> Result<Rc<dyn DeviceTensor>> {
+        WebGpu::wrap(self, resource, dtype, shape)
+    }
+
+    fn resource(&self, tensor: &dyn DeviceTensor) -> JsValue {
+        WebGpu::resource(tensor)
+    }
+}

@@ -1,0 +1,97 @@
+//! The backend that one session has: its device, its weights there, and its pool of buffers.
+
+mod faults;
+mod gpu;
+mod memory;
+mod segment;
+mod tensor;
+mod timing;
+
+use gpu::Gpu;
+use memory::{Memory, Pool};
+use segment::Segment;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::rc::Rc;
+use tensor::GpuTensor;
+use wasm_bindgen::JsValue;
+use weft_graph::{Attempt, Backend, Context, DType, Datum, DeviceSegment, DeviceTensor, Graph, LocalFuture, Node};
+use weft_graph::{Origin, Result};
+
+pub struct Settings {
+    /// The caller's `GPUDevice`, or undefined.
+    pub device: JsValue,
+    /// `env.webgpu`, which holds the device that sessions share.
+    pub flags: JsValue,
+    pub channels_last: bool,
+    pub cpu_nodes: HashSet<String>,
+}
+
+pub struct WebGpu {
+    settings: Settings,
+    pool: RefCell<Rc<Pool>>,
+}
+
+impl WebGpu {
+    pub async fn open(settings: Settings) -> Result<WebGpu> {
+        let gpu = Gpu::acquire(&settings.device, &settings.flags).await?;
+        Ok(WebGpu { settings, pool: RefCell::new(Pool::new(gpu)) })
+    }
+
+    fn gpu(&self) -> Rc<Gpu> {
+        self.pool.borrow().gpu.clone()
+    }
+
+    /// A caller's `GPUBuffer`, which is never destroyed here.
+    pub fn wrap(&self, buffer: &JsValue, dtype: DType, shape: &[usize]) -> Result<Rc<dyn DeviceTensor>> {
+        let memory = Memory::borrowed(&self.gpu(), buffer, tensor::bytes(dtype, shape))?;
+        Ok(GpuTensor::new(memory, dtype, shape))
+    }
+
+    /// The `GPUBuffer` of a tensor that this backend holds.
+    pub fn resource(tensor: &dyn DeviceTensor) -> JsValue {
+        tensor.downcast::<GpuTensor>().map(|tensor| tensor.memory.handed_over()).unwrap_or_default()
+    }
+}
+
+impl Backend for WebGpu {
+    fn name(&self) -> &'static str {
+        "webgpu"
+    }
+
+    fn declines(&self, node: &Node, graph: &Graph, origin: &Origin) -> Option<String> {
+        match self.settings.cpu_nodes.contains(&origin.name) {
+            true => Some("it is listed in forceCpuNodeNames".into()),
+            false => crate::declines(node, graph),
+        }
+    }
+
+    fn compile(&self, graph: Graph, _: Context) -> Attempt<Box<dyn DeviceSegment>> {
+        let abilities = crate::Abilities { channels_last: self.settings.channels_last, ..self.gpu().abilities };
+        Ok(Box::new(Segment::new(graph, self.pool.borrow().clone(), abilities)?))
+    }
+
+    fn holds(&self, tensor: &dyn DeviceTensor) -> bool {
+        tensor.downcast::<GpuTensor>().is_some_and(|tensor| Rc::ptr_eq(&tensor.memory.gpu, &self.gpu()))
+    }
+
+    fn store<'a>(
+        &'a self,
+        datum: &'a Datum,
+        target: Option<Rc<dyn DeviceTensor>>,
+    ) -> LocalFuture<'a, Result<Rc<dyn DeviceTensor>>> {
+        Box::pin(tensor::store(self.gpu(), datum, target))
+    }
+
+    fn lost(&self) -> Option<String> {
+        self.gpu().lost()
+    }
+
+    fn recover(&self) -> LocalFuture<'_, Result<()>> {
+        Box::pin(async {
+            let gpu = Gpu::acquire(&JsValue::UNDEFINED, &self.settings.flags).await?;
+            *self.pool.borrow_mut() = Pool::new(gpu);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! The WebGPU backend.
+//!
+//! For each set of shapes, `lower` turns a segment's nodes into jobs. Views and elementwise steps make no job of their
+//! own: they gather in a `lazy` expression, which a kernel reads its operands through or which `fuse` makes it write
+//! through. `shader` turns each job into WGSL, in which sizes are uniforms, and `plan` gives buffers their places. All
+//! of that is pure. `device` runs plans, through web-sys.
+
+#![forbid(unsafe_code)]
+
+#[cfg(target_arch = "wasm32")]
+mod device;
+mod fuse;
+mod job;
+mod layout;
+mod lazy;
+mod lower;
+mod plan;
+mod scalar;
+mod shader;
+mod support;
+mod weights;
+
+#[cfg(target_arch = "wasm32")]
+pub use device::{Settings, WebGpu};
+pub use job::{Buffer, Home};
+pub use plan::{Dispatch, Outcome, Plan};
+pub use shader::Recipe;
+pub use support::{Abilities, declines};
+pub use weights::{Weight, take_weights};

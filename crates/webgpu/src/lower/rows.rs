@@ -1,0 +1,135 @@
+//! Norms, softmax, attention and recurrent layers: kernels that go over a row more than once.
+
+use super::reduce::{team_for, with_last};
+use super::views::along;
+use super::{Lowering, decline, extent};
+use crate::job::{Job, Kernel};
+use crate::layout::{Axis, count_of};
+use crate::lazy::Lazy;
+use crate::scalar::{binary, cast, unary};
+use weft_graph::{Attempt, Binary, Cell, DType, Unary};
+
+/// The floats of queries that a workgroup of attention keeps in its memory.
+const QUERY_ROOM: usize = 2048;
+/// With fewer workgroups of attention than this, each takes one query and not eight.
+const ENOUGH_GROUPS: usize = 16;
+/// The largest state that fits in a workgroup's memory three times.
+const MOST_HIDDEN: usize = 1024;
+
+impl Lowering<'_> {
+    fn by_rows(&mut self, kernel: Kernel, x: Lazy, finish: impl FnOnce(Job) -> Job) -> Attempt<Lazy> {
+        let matrix = x.shape.clone();
+        // Along a row that is strided in memory, it is the threads of neighbouring rows that read together.
+        let team = if x.innermost() == Some(0) && matrix[0] >= 1024 { 1 } else { team_for(matrix[1], 8) };
+        let job = self.teams(kernel, DType::F32, matrix[0], team).with(&[("length", matrix[1])]);
+        self.launch(finish(job.calling("x", x, Some(1))), DType::F32, &matrix, Some(1))
+    }
+
+    pub fn norm(&mut self, x: Lazy, axis: usize, epsilon: f32, center: bool) -> Attempt<Lazy> {
+        let matrix = [extent(&x.shape[..axis])?, extent(&x.shape[axis..])?];
+        let x = self.streamed(x)?.reshaped(&matrix);
+        self.by_rows(Kernel::Norm, x, |job| {
+            job.constants(&[("CENTER", center.into())]).calling("epsilon", Lazy::float(epsilon), None)
+        })
+    }
+
+    pub fn softmax(&mut self, x: Lazy, axis: usize, log: bool) -> Attempt<Lazy> {
+        let x = self.streamed(x)?;
+        let (x, shape) = self.lines(x, axis)?;
+        let result = self.by_rows(Kernel::Softmax, x, |job| job.constants(&[("LOG", log.into())]))?;
+        self.unpermuted(result.reshaped(&shape), &with_last(axis, shape.len()))
+    }
+
+    pub fn attention(
+        &mut self,
+        operands: Vec<Lazy>,
+        scale: f32,
+        zero_masked_rows: bool,
+        shape: &[usize],
+    ) -> Attempt<Lazy> {
+        let (batch, &[queries, width]) = shape.split_at(shape.len() - 2) else {
+            return decline("it has no rows".into());
+        };
+        let keys = &operands[1].shape;
+        let (batches, depth, keys) = (extent(batch)?, keys[keys.len() - 1], keys[keys.len() - 2]);
+        let room = depth.max(4).next_power_of_two();
+        if room > QUERY_ROOM {
+            return decline(format!("its heads have {depth} elements, and the kernel takes up to {QUERY_ROOM}"));
+        }
+        let rows = if queries > 4 && room * 8 <= QUERY_ROOM && batches * queries >= ENOUGH_GROUPS * 8 { 8 } else { 1 };
+        let quads = width.div_ceil(4).next_power_of_two().min(64);
+        let groups = count_of(&[batches, queries.div_ceil(rows), width.div_ceil(quads * 4)]);
+        let mut job = Job::new(Kernel::Attention, DType::F32, 64, groups)
+            .constants(&[("ROWS", rows), ("DEPTH", room / 4), ("WIDTH", quads), ("MASKED", operands.len() - 3)])
+            .with(&[("queries", queries), ("keys", keys), ("depth", depth), ("width", width)])
+            .calling("scale", Lazy::float(scale), None)
+            .calling("unseen", Lazy::float(if zero_masked_rows || keys == 0 { 0.0 } else { f32::NAN }), None);
+        job.flops = 2.0 * batches as f64 * queries as f64 * keys as f64 * (depth + width) as f64;
+        let matrices = [("q", [queries, depth]), ("k", [keys, depth]), ("v", [keys, width]), ("mask", [queries, keys])];
+        for (operand, (name, matrix)) in operands.into_iter().zip(matrices) {
+            let operand = self.reused(operand)?;
+            let operand = self.repeated(operand, &[batch, &matrix].concat())?;
+            job = job.calling(name, operand.reshaped(&[batches, matrix[0], matrix[1]]), (name != "mask").then_some(2));
+        }
+        self.launch(job, DType::F32, &[batches, queries, width], Some(2))
+    }
+
+    /// A product first gives every step's share from the input. One workgroup then takes each sequence through time.
+    pub fn recurrent(
+        &mut self,
+        operands: Vec<Lazy>,
+        cell: Cell,
+        activations: &[Unary],
+        clip: Option<f32>,
+        reverse: bool,
+    ) -> Attempt<Vec<Lazy>> {
+        let operands = operands.into_iter().map(|operand| self.reused(operand)).collect::<Attempt<Vec<_>>>()?;
+        let (&[steps, batch, depth], hidden) = (&operands[0].shape[..], operands[2].shape[1]) else {
+            return decline("its input is not of rank 3".into());
+        };
+        if hidden > MOST_HIDDEN {
+            return decline(format!("its state has {hidden} elements, and the kernel takes up to {MOST_HIDDEN}"));
+        }
+        let (units, is_gru) = (cell.gates() * hidden, matches!(cell, Cell::Gru { .. }));
+        let bias = |lowering: &mut Self, half| lowering.view(operands[3].clone(), &[Axis::span(0, half, units)]);
+        let (input_bias, state_bias) = (bias(self, 0)?, bias(self, units as i64)?);
+        let w = self.permuted(operands[1].clone(), &[1, 0])?.reshaped(&[1, depth, units]);
+        let shares = self.product(operands[0].clone().reshaped(&[1, steps * batch, depth]), w)?;
+        // A GRU may reset the second bias, so it cannot be added beforehand.
+        let early = if is_gru { input_bias } else { binary(Binary::Add, &input_bias, &state_bias, 0) };
+        let shares = binary(Binary::Add, &shares, &self.repeated(early, &shares.shape)?, 0);
+        let shares = self.computed(shares)?.reshaped(&[steps, batch, units]);
+
+        let limits = [&cast(&operands[4], DType::I64), &Lazy::word(steps), &Lazy::word(self.origin)];
+        let (kind, variant) = match cell {
+            Cell::Rnn => ("RNN", false),
+            Cell::Gru { linear_before_reset } => ("GRU", linear_before_reset),
+            Cell::Lstm { input_forget } => ("LSTM", input_forget),
+        };
+        let or_zeros =
+            |index: usize, shape: &[usize]| operands.get(index).cloned().unwrap_or(Lazy::zeros(DType::F32, shape));
+        let mut job = Job::new(Kernel::Recurrent, DType::F32, 128, batch as u64)
+            .constants(&[(kind, 1), ("VARIANT", variant.into()), ("ROOM", hidden.next_power_of_two())])
+            .with(&[("steps", steps), ("hidden", hidden), ("reverse", reverse.into())])
+            .calling("share", shares, None)
+            .calling("r", operands[2].clone(), None)
+            .calling("r_bias", if is_gru { state_bias } else { Lazy::zeros(DType::F32, &[units]) }, None)
+            .calling("length_of", Lazy::apply("checked_length($0, $1, $2)", DType::U32, &limits), None)
+            .calling("first_h", operands[5].clone(), None)
+            .calling("first_c", or_zeros(6, &[batch, hidden]), None)
+            .calling("peephole", or_zeros(7, &[3 * hidden]), None);
+        job.flops = 2.0 * (steps * batch) as f64 * units as f64 * hidden as f64;
+        for (&activation, name) in activations.iter().zip(["f", "g", "h"]) {
+            let mut sum = Lazy::argument(0, DType::F32);
+            if let Some(clip) = clip.filter(|_| name != "h") {
+                sum = Lazy::apply("clamp($0, -$1, $1)", DType::F32, &[&sum, &Lazy::float(clip)]);
+            }
+            job = job.calling(name, unary(activation, &sum), None);
+        }
+        // The last states follow the steps in one buffer.
+        let all = self.launch(job, DType::F32, &[steps + 2, batch, hidden], None)?;
+        let all = self.shared(all)?;
+        let part = |(start, length)| self.view(all.clone(), &along(3, 0, Axis::span(0, start as i64, length)));
+        [(0, steps), (steps, 1), (steps + 1, 1)].into_iter().map(part).collect()
+    }
+}

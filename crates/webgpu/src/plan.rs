@@ -1,0 +1,113 @@
+//! A segment's dispatches for one set of shapes, with their uniforms, and a place for each buffer.
+
+use crate::fuse::fuse;
+use crate::job::{Buffer, Home, Job, bindings};
+use crate::lower::{Lowered, lower};
+use crate::shader::Recipe;
+use crate::support::Abilities;
+use crate::weights::Weight;
+use std::collections::HashMap;
+use std::ops::Range;
+use weft_graph::{Attempt, Context, DType, Fault, Graph, Specialized, Tensor};
+
+/// A binding's offset is a multiple of 256 bytes.
+const UNIFORM_WORDS: usize = 64;
+
+pub struct Dispatch {
+    pub recipe: Recipe,
+    /// Its share of the plan's uniforms, in words.
+    pub uniforms: Range<usize>,
+    /// The buffers that follow the uniforms in its bind group, each in as many pieces as it needs.
+    pub buffers: Vec<usize>,
+    pub groups: u32,
+    pub origin: usize,
+    pub flops: f64,
+}
+
+pub enum Outcome {
+    /// Planning computed it, or it is empty.
+    Known(Tensor),
+    Computed {
+        buffer: usize,
+        dtype: DType,
+        shape: Vec<usize>,
+    },
+}
+
+pub struct Plan {
+    pub dispatches: Vec<Dispatch>,
+    pub uniforms: Vec<u32>,
+    pub buffers: Vec<Buffer>,
+    /// None for an output that is not wanted.
+    pub outputs: Vec<Option<Outcome>>,
+}
+
+impl Plan {
+    pub fn new(
+        graph: &Graph,
+        specialized: &Specialized,
+        weights: &[Option<Weight>],
+        wanted: &[bool],
+        abilities: &Abilities,
+        context: Context,
+    ) -> Attempt<Plan> {
+        let Lowered { jobs, mut buffers, outputs } = lower(graph, specialized, weights, wanted, abilities, context)?;
+        let jobs = fuse(jobs, &buffers, abilities);
+        let is_beyond = |job: &&Job| bindings(&mut job.steps(), &buffers, abilities.piece) > abilities.bindings;
+        let origins: Vec<usize> = jobs.iter().filter(is_beyond).map(|job| job.origin).collect();
+        if !origins.is_empty() {
+            let reason = format!("its tensors need more than the device's {} bindings", abilities.bindings);
+            return Err(Fault::Declined { origins, reason });
+        }
+        let (mut dispatches, mut uniforms) = (Vec::with_capacity(jobs.len()), Vec::new());
+        for job in &jobs {
+            let (recipe, words, bound) = Recipe::of(job, &buffers, abilities);
+            let start = uniforms.len();
+            uniforms.extend(words);
+            uniforms.resize(uniforms.len().next_multiple_of(UNIFORM_WORDS), 0);
+            let (groups, origin, flops) = (job.groups as u32, job.origin, job.flops);
+            dispatches.push(Dispatch {
+                recipe,
+                uniforms: start..uniforms.len(),
+                buffers: bound,
+                groups,
+                origin,
+                flops,
+            });
+        }
+        share_scratch(&dispatches, &mut buffers, abilities);
+        Ok(Plan { dispatches, uniforms, buffers, outputs })
+    }
+}
+
+impl Abilities {
+    /// The size of the pooled buffer that holds `bytes`. Few classes let plans for other shapes share buffers.
+    pub fn size_class(&self, bytes: u32) -> u32 {
+        let power = u64::from(bytes).max(256).next_power_of_two();
+        let step = if power > 1 << 22 { power / 8 } else { power };
+        u64::from(bytes).max(1).next_multiple_of(step).min(self.largest_buffer.into()) as u32
+    }
+}
+
+/// Gives equal numbers to scratch buffers of one class that are never in use at once.
+fn share_scratch(dispatches: &[Dispatch], buffers: &mut [Buffer], abilities: &Abilities) {
+    let mut last_use = vec![0; buffers.len()];
+    for (index, dispatch) in dispatches.iter().enumerate() {
+        dispatch.buffers.iter().for_each(|&buffer| last_use[buffer] = index);
+    }
+    // For each class, the last dispatch that uses each of its buffers so far.
+    let mut classes: HashMap<u32, Vec<usize>> = HashMap::new();
+    let mut is_placed = vec![false; buffers.len()];
+    for (index, dispatch) in dispatches.iter().enumerate() {
+        for &buffer in &dispatch.buffers {
+            let Buffer { home: Home::Scratch(number), bytes, .. } = &mut buffers[buffer] else { continue };
+            if std::mem::replace(&mut is_placed[buffer], true) {
+                continue;
+            }
+            let busy = classes.entry(abilities.size_class(*bytes)).or_default();
+            *number = busy.iter().position(|&until| until < index).unwrap_or(busy.len());
+            busy.resize(busy.len().max(*number + 1), 0);
+            busy[*number] = last_use[buffer];
+        }
+    }
+}
