@@ -3,7 +3,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 export default [
-  { ignores: ['**/target/', 'pkg/', 'pkg-template/generated/'] },
+  { ignores: ['**/target/', 'pkg/', 'dist/', 'pkg-template/generated/'] },
   js.configs.recommended,
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ['**/*.{ts,cts,mts}'] })),
   // onnxruntime-web's declarations, which ours must match, nest types in namespaces and interfaces of the same name.
@@ -16,7 +16,7 @@ export default [
   },
   { rules: { eqeqeq: ['error', 'smart'], 'prefer-const': 'error' } },
   { files: ['*.js', 'scripts/**'], languageOptions: { globals: globals.node } },
-  { files: ['www/**', 'pkg-template/**'], languageOptions: { globals: globals.browser } },
+  { files: ['www/**', 'examples/**', 'pkg-template/**'], languageOptions: { globals: globals.browser } },
   // These run in Node and hand functions to a page, where the package under test is the global `ort`.
   {
     files: ['tests/**', 'bench/**'],

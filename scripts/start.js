@@ -1,18 +1,21 @@
-// npm start [-- --port N] [--dev]: builds the package and serves the demo page.
+// npm start [-- --port N] [--dev] [--models DIR]: builds the package, and serves the demo and the examples.
+import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { buildPackage } from './build/package.js';
-import { demoMounts } from './lib/demo.js';
-import { inRoot } from './lib/paths.js';
+import { demoParts, HEADERS, mountsOf } from './demo/site.js';
 import { main, say } from './lib/process.js';
 import { serve } from './lib/server.js';
 
 const USUAL_PORT = 8080;
 
 await main(async () => {
-  const { values } = parseArgs({ options: { port: { type: 'string' }, dev: { type: 'boolean' } } });
-  const [page] = await Promise.all([demoMounts(), buildPackage({ dev: values.dev })]);
-  const options = { mounts: { ...page, '/pkg': inRoot('pkg') }, headers: { 'cache-control': 'no-cache' } };
+  const { values } = parseArgs({
+    options: { port: { type: 'string' }, dev: { type: 'boolean' }, models: { type: 'string' } },
+  });
+  const models = values.models && resolve(values.models);
+  const [parts] = await Promise.all([demoParts({ models }), buildPackage({ dev: values.dev })]);
+  const options = { mounts: mountsOf(parts), headers: { ...HEADERS, 'cache-control': 'no-cache' } };
   const chosen = values.port ?? process.env.PORT;
   const server = await serve({ ...options, port: Number(chosen ?? USUAL_PORT) }).catch((error) => {
     if (error.code !== 'EADDRINUSE' || chosen) throw error;

@@ -1,84 +1,37 @@
-// The demo page: ranks the lines against the question whenever either changes.
+// Shows the view that the address names. A view's code, and so its model, loads when it is first shown.
+import { download } from './inference/download.js';
+import { find } from './ui/dom.js';
+import { messageOf } from './ui/format.js';
 
-const MODEL = 'models/Xenova/all-MiniLM-L6-v2';
+const links = [...document.querySelectorAll('nav a')];
+const names = links.map((link) => link.getAttribute('href')?.slice(1) ?? '');
+const failure = find('failure', HTMLElement);
 
-/** @typedef {Awaited<ReturnType<typeof import('./embedder.js').loadEmbedder>>} Embed */
-
-const query = /** @type {HTMLInputElement} */ (document.getElementById('query'));
-const lines = /** @type {HTMLTextAreaElement} */ (document.getElementById('lines'));
-const download = /** @type {HTMLProgressElement} */ (document.getElementById('download'));
-const matchTemplate = /** @type {HTMLTemplateElement} */ (document.getElementById('match'));
-const ranking = /** @type {HTMLElement} */ (document.getElementById('ranking'));
-const statusLine = /** @type {HTMLElement} */ (document.getElementById('status'));
-const errorBox = /** @type {HTMLElement} */ (document.getElementById('error'));
-
-/** @type {Map<string, Float32Array>} The texts last shown, so that typing embeds only what changed. */
-let embeddings = new Map();
-
-/** @param {{ line: string, score: number }} match */
-function renderMatch({ line, score }) {
-  const item = document.importNode(matchTemplate.content, true);
-  const [text, number, bar] = /** @type {NodeListOf<HTMLElement>} */ (item.querySelectorAll('li > *'));
-  text.textContent = line;
-  number.textContent = score.toFixed(2);
-  bar.style.setProperty('--filled', `${100 * Math.max(score, 0)}%`);
-  return item;
-}
-
-/** @param {{ matches?: { line: string, score: number }[], status?: string, error?: unknown }} view */
-function show({ matches = [], status = '', error }) {
-  download.hidden = true;
-  ranking.replaceChildren(...matches.map(renderMatch));
-  statusLine.textContent = status;
-  errorBox.hidden = !error;
-  errorBox.textContent = error instanceof Error ? error.message : String(error ?? '');
-}
-
-/**
- * @param {Embed} embed
- * @param {AbortSignal} signal
- */
-async function rank(embed, signal) {
-  const question = query.value.trim();
-  const candidates = lines.value.split('\n').flatMap((line) => line.trim() || []);
-  if (!question || candidates.length === 0) return show({ status: 'Write a question and at least one line.' });
-
-  const start = performance.now();
-  let runs = 0;
-  const current = new Map();
-  for (const text of [question, ...candidates]) {
-    if (!embeddings.has(text)) {
-      embeddings.set(text, await embed(text, signal));
-      runs++;
-    }
-    current.set(text, embeddings.get(text));
+async function showView() {
+  const current = names.find((name) => location.hash === `#${name}`) ?? names[0];
+  for (const [index, name] of names.entries()) {
+    find(`${name}-view`, HTMLElement).hidden = name !== current;
+    links[index].ariaCurrent = name === current ? 'page' : null;
+    if (name === current) document.title = `${links[index].textContent} · Weft`;
   }
-  const ms = performance.now() - start;
-  signal.throwIfAborted();
-  embeddings = current;
-
-  /** @type {(a: Float32Array, b: Float32Array) => number} */
-  const cosine = (a, b) => a.reduce((sum, value, index) => sum + value * b[index], 0);
-  const matches = candidates.map((line) => ({ line, score: cosine(current.get(question), current.get(line)) }));
-  const status = `Embedded ${runs} new ${runs === 1 ? 'text' : 'texts'} in ${ms.toFixed(1)} ms.`;
-  show({ matches: matches.sort((a, b) => b.score - a.score), status });
+  try {
+    failure.textContent = '';
+    // Imported here, so that a failure to load the package is shown in the page too.
+    const { env } = await import('weft-onnx');
+    // The CPU engine runs in a worker, which keeps the page smooth however long a node takes.
+    env.wasm.proxy = true;
+    await import(`./views/${current}.js`);
+  } catch (error) {
+    failure.textContent = `The page's code did not load: ${messageOf(error)}. Reload to try again.`;
+  }
 }
 
-try {
-  // Imported here, so that a failure to load the package is shown in the page too.
-  const { loadEmbedder } = await import('./embedder.js');
-  const embed = await loadEmbedder(MODEL, ({ loaded, total }) => {
-    if (total) download.value = loaded / total;
+for (const listing of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll('pre[data-source]'))) {
+  listing.parentElement?.addEventListener('toggle', async () => {
+    const reading = download(listing.dataset.source ?? '', {}).then((file) => file.text());
+    listing.textContent = await reading.catch(messageOf);
   });
-
-  let latest = new AbortController();
-  const update = () => {
-    latest.abort();
-    const { signal } = (latest = new AbortController());
-    rank(embed, signal).catch((error) => signal.aborted || show({ error }));
-  };
-  document.addEventListener('input', update);
-  update();
-} catch (error) {
-  show({ error });
 }
+
+addEventListener('hashchange', showView);
+void showView();

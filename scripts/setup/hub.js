@@ -42,12 +42,13 @@ async function download(url, path) {
  * The local path of a repository's file.
  * @param {string} repository
  * @param {string} file
+ * @param {string} [folder] Laid out as `MODELS` is.
  */
-export async function hubFile(repository, file) {
-  const path = `${MODELS}/${repository}/${file}`;
+export async function hubFile(repository, file, folder = MODELS) {
+  const path = `${folder}/${repository}/${file}`;
   await withLock(path, async () => {
     if (existsSync(path)) return;
-    say(`Downloading ${file} of ${repository} into ${MODELS}`);
+    say(`Downloading ${file} of ${repository} into ${folder}`);
     await download(`${HUB}/${repository}/resolve/main/${file}`, path);
   });
   return path;
