@@ -2,6 +2,7 @@
 // same model. The model of each find is saved under target/fuzz-finds/.
 import { once } from 'node:events';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 
 import { cargoEnvironment, VARIANTS } from '../../scripts/build/wasm.js';
@@ -49,14 +50,20 @@ async function watch(task, report) {
 export async function fuzz(count, first = 0) {
   const generating = generated('conformance', inRoot('tests', 'conformance', 'generate.py'));
   const [module, folder] = await Promise.all([build(), generating]);
-  const [finds, reached, to] = [[], shared(Uint32Array, STAGES.length), first + count];
+  const [finds, reached] = [[], shared(Uint32Array, STAGES.length)];
   const report = ({ number, cause, model }) => {
     mkdirSync(inRoot('target', 'fuzz-finds'), { recursive: true });
     writeFileSync(inRoot('target', 'fuzz-finds', `${number}.onnx`), model);
     finds.push(`input ${number}: ${cause}`);
     say(finds.at(-1));
   };
-  for (let from = first; from < to;) from = await watch({ module, folder, from, to, reached }, report);
+  const cores = availableParallelism();
+  const bound = (core) => first + Math.floor((count * core) / cores);
+  const share = async (_, core) => {
+    const to = bound(core + 1);
+    for (let from = bound(core); from < to;) from = await watch({ module, folder, from, to, reached }, report);
+  };
+  await Promise.all(Array.from({ length: cores }, share));
   return { finds, stages: Object.fromEntries(STAGES.map((stage, index) => [stage, reached[index]])) };
 }
 

@@ -50,7 +50,7 @@ for (let number = from; number < to; number++) {
   Atomics.store(progress, 0, number);
   [seeds, panic] = [seedsFor(number), undefined];
   try {
-    reached[instance.exports.fuzz(number)]++;
+    Atomics.add(reached, instance.exports.fuzz(number), 1);
   } catch (error) {
     const frames = error.stack.split('\n').filter((frame) => /weft_(?!fuzz\.wasm)/.test(frame));
     const cause = panic ?? [error.message, ...frames.slice(0, 3)].join('\n');

@@ -15,7 +15,7 @@ pub fn decode(stored: &Tensor) -> Option<weft_engine::Tensor> {
     graph.constant(graph.outputs[0]).cloned()
 }
 
-pub fn numbers(stored: &Tensor) -> Vec<f64> {
+fn numbers(stored: &Tensor) -> Vec<f64> {
     decode(stored).and_then(|tensor| tensor.to_floats().ok()).unwrap_or_default()
 }
 

@@ -4,6 +4,7 @@ use crate::Node;
 use crate::families::FAMILIES;
 use crate::import::Importer;
 use std::collections::HashMap;
+use std::sync::LazyLock;
 use weft_graph::{Builder, Result, Value};
 
 /// The newest version of `ai.onnx` that the table describes. A later one may give an operator another meaning.
@@ -60,23 +61,19 @@ pub fn operators() -> impl Iterator<Item = &'static Operator> {
     FAMILIES.iter().copied().flatten()
 }
 
-/// The rows by name.
-pub(crate) struct Table(HashMap<&'static str, Vec<&'static Operator>>);
+static BY_NAME: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
+    let mut rows: HashMap<_, Vec<_>> = HashMap::new();
+    operators().for_each(|row| rows.entry(row.name).or_default().push(row));
+    rows
+});
 
-impl Table {
-    pub fn new() -> Table {
-        let mut rows: HashMap<_, Vec<_>> = HashMap::new();
-        operators().for_each(|row| rows.entry(row.name).or_default().push(row));
-        Table(rows)
-    }
+/// An operator's rows.
+pub(crate) fn rows(domain: &str, name: &str) -> impl Iterator<Item = &'static Operator> {
+    BY_NAME.get(name).into_iter().flatten().copied().filter(move |row| row.domain == domain)
+}
 
-    pub fn versions(&self, domain: &str, name: &str) -> impl Iterator<Item = &'static Operator> {
-        self.0.get(name).into_iter().flatten().copied().filter(move |row| row.domain == domain)
-    }
-
-    pub fn find(&self, domain: &str, name: &str, opset: i64) -> Option<&'static Operator> {
-        self.versions(domain, name).filter(|row| row.since <= opset).max_by_key(|row| row.since)
-    }
+pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Operator> {
+    rows(domain, name).filter(|row| row.since <= opset).max_by_key(|row| row.since)
 }
 
 #[test]

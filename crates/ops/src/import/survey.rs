@@ -2,7 +2,7 @@
 //! operator is reported at once, and a model that would expand past the limits is refused without expanding it.
 
 use super::{MAX_NODES, check_depth};
-use crate::table::{LATEST_OPSET, ML, Operator, Table};
+use crate::table::{self, LATEST_OPSET, ML, Operator};
 use std::collections::{HashMap, HashSet};
 use weft_graph::{Result, bail, ensure};
 use weft_onnx::{AttributeValue, Function, Graph, Model, Node, Opset};
@@ -17,7 +17,6 @@ pub(super) enum Meaning<'m> {
 }
 
 pub(super) struct Definitions<'m> {
-    table: Table,
     model: &'m Model,
     functions: HashMap<[&'m str; 3], usize>,
     opsets: HashMap<&'m str, i64>,
@@ -38,7 +37,6 @@ impl<'m> Definitions<'m> {
     pub fn new(model: &'m Model) -> Definitions<'m> {
         let key = |function: &'m Function| [&function.domain, &function.name, &function.overload].map(String::as_str);
         Definitions {
-            table: Table::new(),
             model,
             functions: model.functions.iter().map(key).zip(0..).collect(),
             opsets: versions(&model.opsets),
@@ -62,7 +60,7 @@ impl<'m> Definitions<'m> {
     /// same name, which exporters include as a fallback.
     pub fn meaning(&self, node: &'m Node, function: Option<usize>) -> Result<Option<Meaning<'m>>> {
         let opset = self.opset(&node.domain, function)?;
-        let builtin = self.table.find(&node.domain, &node.op_type, opset).filter(|_| node.overload.is_empty());
+        let builtin = table::find(&node.domain, &node.op_type, opset).filter(|_| node.overload.is_empty());
         Ok(builtin.map(|row| Meaning::Builtin(row, opset)).or_else(|| {
             let index = *self.functions.get(&[&node.domain, &node.op_type, &node.overload].map(String::as_str))?;
             Some(Meaning::Function(index, &self.model.functions[index]))
@@ -74,21 +72,21 @@ impl<'m> Definitions<'m> {
         let mut survey = Survey { definitions: self, sizes, unsupported: Vec::new(), seen: HashSet::new() };
         let nodes = survey.count(&self.model.graph, None, 1)?;
         if !survey.unsupported.is_empty() {
-            let names: Vec<String> = survey.unsupported.iter().map(|node| self.describe(node)).collect();
+            let names: Vec<String> = survey.unsupported.iter().copied().map(describe).collect();
             let plural = if names.len() > 1 { "s" } else { "" };
             bail!("unsupported operator{plural}: {}{}", names.join(", "), advice(&survey.unsupported));
         }
         ensure!(nodes <= MAX_NODES, "the model is too large: it has {nodes} nodes, and the limit is {MAX_NODES}");
         Ok(())
     }
+}
 
-    fn describe(&self, node: &Node) -> String {
-        let dot = if node.domain.is_empty() { "" } else { "." };
-        let first = self.table.versions(&node.domain, &node.op_type).map(|row| row.since).min();
-        let version = first.map(|first| format!(" before opset {first}")).unwrap_or_default();
-        let place = if node.name.is_empty() { String::new() } else { format!(" (node \"{}\")", node.name) };
-        format!("{}{dot}{}{version}{place}", node.domain, node.op_type)
-    }
+fn describe(node: &Node) -> String {
+    let dot = if node.domain.is_empty() { "" } else { "." };
+    let first = table::rows(&node.domain, &node.op_type).map(|row| row.since).min();
+    let version = first.map(|first| format!(" before opset {first}")).unwrap_or_default();
+    let place = if node.name.is_empty() { String::new() } else { format!(" (node \"{}\")", node.name) };
+    format!("{}{dot}{}{version}{place}", node.domain, node.op_type)
 }
 
 fn advice(unsupported: &[&Node]) -> String {
