@@ -1,5 +1,6 @@
 // One browser in which Weft and onnxruntime-web take turns, and the tables that compare them.
 import { inRoot } from '../scripts/lib/paths.js';
+import { ISOLATION } from '../scripts/lib/server.js';
 import { ENTRY, PEER_ENTRY, startSite } from '../scripts/lib/site.js';
 
 /**
@@ -17,14 +18,11 @@ import { ENTRY, PEER_ENTRY, startSite } from '../scripts/lib/site.js';
 /** Weft, then the peer: the order of every pair. */
 export const ENTRIES = [ENTRY, PEER_ENTRY];
 
-/** Isolation makes the page's clock fine enough to time small operators. */
-const ISOLATION = { 'cross-origin-opener-policy': 'same-origin', 'cross-origin-embedder-policy': 'require-corp' };
-
 /** @param {number[]} values */
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-/** @param {{ browser: 'chromium' | 'firefox', rounds: number }} options */
-export async function startBench({ browser, rounds }) {
+/** @param {{ browser: 'chromium' | 'firefox', rounds: number, threads: number }} options */
+export async function startBench({ browser, rounds, threads }) {
   const site = await startSite({ browser, mounts: { '/bench': inRoot('bench') }, headers: ISOLATION });
 
   /**
@@ -39,12 +37,14 @@ export async function startBench({ browser, rounds }) {
     /** @type {Call} */
     const call = (name, ...args) =>
       page.evaluate(async (url, name, args) => (await import(url))[name](...args), '/bench/page.js', name, args);
-    return { call, importMs: await call('load', entry), close: () => context.close() };
+    return { call, importMs: await call('load', entry, threads), close: () => context.close() };
   }
 
   return {
     site,
     open,
+    browser,
+    threads,
 
     /**
      * Measures Weft and then the peer, each in a new page.

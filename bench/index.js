@@ -6,15 +6,19 @@ import { inRoot } from '../scripts/lib/paths.js';
 import { say } from '../scripts/lib/process.js';
 import { MODELS } from '../tests/models/catalog.js';
 import { COSTS } from './costs.js';
+import { generation } from './generation.js';
 import { startBench } from './harness.js';
 import { benchModels } from './models.js';
+import { scaling } from './scaling.js';
+
+const PARTS = { ...COSTS, scaling, generation };
 
 /**
  * @param {string[]} filters Parts of names; `models` stands for every model, and none for everything.
  * @param {Parameters<typeof startBench>[0]} options
  */
 export async function runBench(filters, options) {
-  const names = ['models', ...Object.keys(MODELS), ...Object.keys(COSTS)];
+  const names = ['models', ...Object.keys(MODELS), ...Object.keys(PARTS)];
   const unknown = filters.find((filter) => !names.some((name) => name.includes(filter)));
   if (unknown) throw new Error(`"${unknown}" matches none of: ${names.join(', ')}.`);
   /** @param {string} name */
@@ -24,12 +28,12 @@ export async function runBench(filters, options) {
   try {
     const peer = JSON.parse(readFileSync(inRoot('node_modules', 'onnxruntime-web', 'package.json'), 'utf8'));
     const browser = await bench.site.browser.version();
-    console.log(`Weft beside onnxruntime-web ${peer.version} (the peer), on one thread.`);
+    console.log(`Weft beside onnxruntime-web ${peer.version} (the peer), with ${options.threads} thread(s).`);
     console.log(`${browser}, ${cpus()[0].model}, ${cpus().length} cores.\n`);
 
     const models = Object.keys(MODELS).filter((name) => filters.includes('models') || chosen(name));
     if (models.length) await benchModels(bench, models);
-    for (const [name, measure] of Object.entries(COSTS).filter(([name]) => chosen(name))) {
+    for (const [name, measure] of Object.entries(PARTS).filter(([name]) => chosen(name))) {
       say(`Measuring: ${name}`);
       await measure(bench);
     }

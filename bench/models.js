@@ -85,7 +85,7 @@ function printSummary(results, limit) {
  * @param {string[]} names
  */
 export async function benchModels(bench, names) {
-  const limit = await measureLimit(bench);
+  const limit = (await measureLimit(bench)) * bench.threads;
   const results = [];
   for (const name of names) {
     const measured = await measureModel(bench, name);

@@ -48,14 +48,15 @@ async function timed(work) {
 }
 
 /**
- * Imports a runtime, on one thread, and gives the milliseconds that took.
+ * Imports a runtime, and gives the milliseconds that took.
  * @param {string} entry
+ * @param {number} threads
  */
-export async function load(entry) {
+export async function load(entry, threads) {
   watchMemories();
   const { result, ms } = await timed(() => import(entry));
   globalThis.ort = result;
-  ort.env.wasm.numThreads = 1;
+  ort.env.wasm.numThreads = threads;
   ort.env.logLevel = 'error';
   return ms;
 }
@@ -124,6 +125,25 @@ export async function memoryByRound({ url, runs }, rounds) {
     peaks.push(peakBytes());
   }
   return peaks;
+}
+
+/**
+ * Makes the subject a run on inputs of these shapes, and gives the peak memory after one.
+ * @param {string} url
+ * @param {Record<string, number[]>} shapes
+ */
+export async function prepareSized(url, shapes) {
+  const session = await ort.InferenceSession.create(await fetchBytes(url));
+  const feeds = session.inputMetadata.map((input) => {
+    const dims = shapes[input.name];
+    const values = Array.from({ length: dims.reduce((count, size) => count * size) }, (_, index) =>
+      index % 7 ? 1 : 0,
+    );
+    return [input.name, new ort.Tensor(/** @type {'float32'} */ (input.isTensor && input.type), values, dims)];
+  });
+  subject = () => session.run(Object.fromEntries(feeds));
+  await subject();
+  return peakBytes();
 }
 
 /**

@@ -1,4 +1,4 @@
-// npm run build [-- --dev] [--tract] [--out DIR]
+// npm run build [-- --dev [--threads]] [--tract] [--out DIR]
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
@@ -7,7 +7,12 @@ import { main } from './lib/process.js';
 
 await main(async () => {
   const { values } = parseArgs({
-    options: { dev: { type: 'boolean' }, tract: { type: 'boolean' }, out: { type: 'string' } },
+    options: {
+      dev: { type: 'boolean' },
+      threads: { type: 'boolean' },
+      tract: { type: 'boolean' },
+      out: { type: 'string' },
+    },
   });
   await buildPackage({ ...values, out: values.out && resolve(values.out) });
 });

@@ -1,10 +1,12 @@
 // Calls between the page and its worker. Each side offers functions and calls the other's.
 import { messageOf } from './checks.js';
 import type { Description, EngineOptions, Job, Outcome } from './engine.js';
+import type { ThreadRequest } from './threads.js';
 
 /** A model is known to both sides by a number that the page chooses. */
 export interface WorkerSide {
   start(module: WebAssembly.Module): Promise<{ timeOrigin: number }>;
+  useThreads(request: ThreadRequest): Promise<string | undefined>;
   open(model: number, bytes: Uint8Array, options: EngineOptions): Promise<Description>;
   run(model: number, job: Job): Promise<Outcome>;
   cancel(model: number): void;

@@ -1,7 +1,9 @@
 // One instance of the wasm. A trap leaves an instance in doubt, so no new work is given to it after one.
 import makeGlue from '../generated/core-factory.js';
 import type * as Glue from '../generated/core.js';
+import makeThreadedGlue from '../generated/threaded-factory.js';
 import { messageOf } from './checks.js';
+import { Helpers, type ThreadRequest } from './threads.js';
 import type { Tensor } from './types/tensor.js';
 
 export type Exports = typeof Glue;
@@ -37,12 +39,25 @@ export class Core {
   private constructor(
     readonly module: WebAssembly.Module,
     private readonly exports: Exports,
+    private readonly helpers?: Helpers,
   ) {}
 
   static async instantiate(module: WebAssembly.Module): Promise<Core> {
-    const glue = makeGlue();
-    await glue.default({ module_or_path: module });
-    return new Core(module, glue);
+    const isThreaded = WebAssembly.Module.imports(module).some(({ kind }) => kind === 'memory');
+    const glue = (isThreaded ? makeThreadedGlue() : makeGlue()) as Exports;
+    const { memory } = await glue.default({ module_or_path: module });
+    return new Core(module, glue, isThreaded ? new Helpers(module, memory) : undefined);
+  }
+
+  get isThreaded(): boolean {
+    return this.helpers !== undefined;
+  }
+
+  /** Applies to all sessions of this instance. Gives the reason if a helper does not start. */
+  async useThreads(request: ThreadRequest): Promise<string | undefined> {
+    if (!this.helpers) return undefined;
+    this.call(({ setThreads }) => setThreads(request.count));
+    return this.helpers.grow(request);
   }
 
   /** This instance, or a new one if this one has trapped. */

@@ -10,7 +10,7 @@ import type { Model } from './model.js';
 import type { Provider } from './providers.js';
 import { startCore } from './start.js';
 import type { InferenceSession } from './types/session.js';
-import { engineOptions, WasmHandler } from './wasm-provider.js';
+import { bytesAndThreads, engineOptions, WasmHandler } from './wasm-provider.js';
 
 type Options = InferenceSession.SessionOptions;
 
@@ -55,8 +55,7 @@ async function openEngine(model: Model, options: Options, log: Log, started: Sta
       log.warn(`The execution provider ${show(config.name)} is dropped: ${messageOf(error)}`);
     await add(started, config).catch(drop);
   }
-  const bytes = await model.bytes();
-  model.signal.throwIfAborted();
+  const bytes = await bytesAndThreads(model, core, log);
   let files: Promise<Map<string, Uint8Array>> | undefined;
   const load = (locations: string[]) => (files ??= model.externalData(locations));
   const open = (forEngine: EngineOptions) => DeviceEngine.open(core, devices, bytes, forEngine, load, log);

@@ -46,6 +46,7 @@ export interface Step {
   opType: string;
   kernel: string;
   flops: number;
+  threads: number;
   start: number;
   end: number;
 }

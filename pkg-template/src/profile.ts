@@ -15,8 +15,8 @@ function event(cat: TraceEvent['cat'], name: string, start: number, end: number,
 export function addRun(events: TraceEvent[], start: number, tag: string | undefined, steps: readonly Step[]): void {
   if (events.length >= MOST_EVENTS) return;
   events.push(event('Session', 'run', start, performance.now(), tag === undefined ? {} : { tag }));
-  for (const { name, opType, kernel, flops, start, end } of steps) {
-    events.push(event('Node', name || opType, start, end, { opType, kernel, flops }));
+  for (const { name, opType, kernel, flops, threads, start, end } of steps) {
+    events.push(event('Node', name || opType, start, end, { opType, kernel, flops, threads }));
   }
 }
 

@@ -5,17 +5,9 @@ import { bytesOf, copyOf } from './elements.js';
 import type { Cancellable, Description, Engine, EngineOptions, FileLoader, Job, Outcome } from './engine.js';
 import { locate } from './package-files.js';
 import { withinInitTimeout } from './start.js';
+import type { ThreadRequest } from './threads.js';
 import { ignore, untilAborted } from './waiting.js';
-
-/** A worker's script must share the page's origin, so one from a CDN is imported by a stub that does. */
-function spawn(): Worker {
-  if (typeof Worker !== 'function') throw new Error('workers cannot be started here');
-  // The script is self-contained. Outside `new Worker(…)`, every bundler copies it as it is.
-  const script = locate(new URL('./worker.js', import.meta.url));
-  if (script.origin === globalThis.origin) return new Worker(script, { type: 'module', name: 'weft' });
-  const stub = new Blob([`import ${JSON.stringify(script.href)};`], { type: 'text/javascript' });
-  return new Worker(URL.createObjectURL(stub), { type: 'module', name: 'weft' });
-}
+import { failureOf, spawn } from './workers.js';
 
 let starting: Promise<EngineWorker> | undefined;
 
@@ -30,15 +22,12 @@ export class EngineWorker {
     this.channel = new Channel<WorkerSide, PageSide>(worker, {
       loadFiles: (model, locations) => this.loaders.get(model)!(locations),
     });
-    worker.onerror = (event) => {
-      event.preventDefault();
-      this.stop(new Error(`the worker failed: ${event.message ?? 'its script was blocked or not found'}`));
-    };
+    worker.onerror = (event) => this.stop(failureOf(event));
   }
 
   static start(module: WebAssembly.Module): Promise<EngineWorker> {
     starting ??= withinInitTimeout(async (signal) => {
-      const self = new EngineWorker(spawn());
+      const self = new EngineWorker(spawn(locate(new URL('./worker.js', import.meta.url))));
       const { timeOrigin } = await untilAborted(self.channel.call('start', module), signal).catch((error: Error) => {
         self.stop(error);
         throw error;
@@ -50,6 +39,10 @@ export class EngineWorker {
       throw error;
     });
     return starting;
+  }
+
+  useThreads(request: ThreadRequest): Promise<string | undefined> {
+    return this.channel.call('useThreads', request);
   }
 
   /** `load` must give files that can be moved to the worker. */

@@ -4,8 +4,10 @@ import { Core } from './core.js';
 import { env } from './env.js';
 import { type Address, compileBytes, compileFile, isAddress, isInMemory, isNode, viewOf } from './files.js';
 import { pageLog } from './log.js';
-import { compileOwn } from './package-files.js';
+import { compileOwn, locate } from './package-files.js';
+import type { ThreadRequest } from './threads.js';
 import { untilAborted } from './waiting.js';
+import { canHaveThreads } from './workers.js';
 
 /** Whether a function that applies one instruction to two vectors is valid here. */
 function supports(...opcode: number[]): boolean {
@@ -19,14 +21,19 @@ const SWIZZLE = [0x0e];
 const RELAXED_SWIZZLE = [0x80, 0x02];
 
 /** The URLs are written out in full, because that is the form that bundlers recognise. */
-function chooseBuild(): { name: string; url: () => URL } {
+const BUILDS = {
+  relaxed: () => new URL('./weft-relaxed.wasm', import.meta.url),
+  simd: () => new URL('./weft-simd.wasm', import.meta.url),
+  'relaxed-threads': () => new URL('./weft-relaxed-threads.wasm', import.meta.url),
+  'simd-threads': () => new URL('./weft-simd-threads.wasm', import.meta.url),
+};
+
+function chooseInstructions(): 'relaxed' | 'simd' {
   const wanted = checkChoice('env.wasm.simd', env.wasm.simd ?? true, [true, false, 'fixed', 'relaxed']);
-  if ((wanted === true || wanted === 'relaxed') && supports(...RELAXED_SWIZZLE)) {
-    return { name: 'weft-relaxed.wasm', url: () => new URL('./weft-relaxed.wasm', import.meta.url) };
-  }
+  if ((wanted === true || wanted === 'relaxed') && supports(...RELAXED_SWIZZLE)) return 'relaxed';
   if (wanted === 'relaxed') throw new Error('env.wasm.simd is "relaxed", but this platform has no relaxed SIMD.');
   if (!supports(...SWIZZLE)) throw new Error('Weft needs WebAssembly SIMD, which this platform lacks.');
-  return { name: 'weft-simd.wasm', url: () => new URL('./weft-simd.wasm', import.meta.url) };
+  return 'simd';
 }
 
 /** Settings made for onnxruntime-web stay in apps that move to Weft. Its files are not worth downloading to find out. */
@@ -49,10 +56,12 @@ async function instantiate(module: WebAssembly.Module): Promise<Core> {
 }
 
 async function load(signal: AbortSignal): Promise<Core> {
-  const build = chooseBuild();
+  const instructions = chooseInstructions();
+  const build = canHaveThreads() && env.wasm.numThreads !== 1 ? (`${instructions}-threads` as const) : instructions;
+  const name = `weft-${build}.wasm`;
   const passOver = (setting: string) => (error: unknown) => {
     signal.throwIfAborted();
-    pageLog.warn(`Passing over env.wasm.${setting} for the package's own ${build.name}: ${messageOf(error)}`);
+    pageLog.warn(`Passing over env.wasm.${setting} for the package's own ${name}: ${messageOf(error)}`);
     return undefined;
   };
 
@@ -63,7 +72,7 @@ async function load(signal: AbortSignal): Promise<Core> {
     if (core) return core;
   }
 
-  const file = configuredFile(build.name);
+  const file = configuredFile(name);
   if (file && INCUMBENT.test(String(file.address))) {
     pageLog.info(`Passing over env.wasm.wasmPaths, which leads to onnxruntime-web's files.`);
   } else if (file) {
@@ -75,8 +84,14 @@ async function load(signal: AbortSignal): Promise<Core> {
     if (core) return core;
   }
 
-  pageLog.verbose(`Loading ${build.name}`);
-  return instantiate(await compileOwn(build.url(), signal));
+  pageLog.verbose(`Loading ${name}`);
+  const module = await compileOwn(BUILDS[build](), signal);
+  return instantiate(module).catch(async (error: unknown) => {
+    // Shared memory is reserved whole, which a phone may refuse.
+    if (build === instructions || !(error instanceof RangeError)) throw error;
+    pageLog.warn(`Going on without threads: ${messageOf(error)}`);
+    return instantiate(await compileOwn(BUILDS[instructions](), signal));
+  });
 }
 
 const LONGEST_TIMER = 2 ** 31 - 1;
@@ -112,6 +127,11 @@ export function startCore(): Promise<Core> {
 /** Has the core check `env`, and writes back the thread count that is in force. */
 export function applyEnv(core: Core): void {
   const cores = isNode() ? process.getBuiltinModule('node:os').availableParallelism() : navigator.hardwareConcurrency;
-  const canShareMemory = isNode() || globalThis.crossOriginIsolated === true;
-  env.wasm.numThreads = core.call(({ checkEnv }) => checkEnv(env, cores, canShareMemory));
+  env.wasm.numThreads = core.call(({ checkEnv }) => checkEnv(env, cores, core.isThreaded && canHaveThreads()));
 }
+
+/** What `applyEnv` settled on. */
+export const threadRequest = (): ThreadRequest => ({
+  count: env.wasm.numThreads ?? 1,
+  script: locate(new URL('./helper.js', import.meta.url)).href,
+});

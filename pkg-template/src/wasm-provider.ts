@@ -1,6 +1,6 @@
 // The provider `wasm`, also called `cpu`: Weft's own engine, on this thread or in the proxy's worker.
 import { messageOf, show } from './checks.js';
-import type { HostTensor } from './core.js';
+import type { Core, HostTensor } from './core.js';
 import { downloadFeed } from './device-feeds.js';
 import { copyOf } from './elements.js';
 import {
@@ -20,7 +20,7 @@ import { addRun, reportKernels } from './profile.js';
 import type { Handler, Provider } from './providers.js';
 import { EngineWorker } from './proxy.js';
 import type { Run } from './run.js';
-import { startCore } from './start.js';
+import { startCore, threadRequest } from './start.js';
 import { type DeviceLocation, DEVICES, isDeviceLocation, TensorRecord } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import type { Tensor } from './types/tensor.js';
@@ -197,12 +197,19 @@ export function engineOptions({ graphOptimizationLevel, freeDimensionOverrides }
   return { graphOptimizationLevel, freeDimensionOverrides: { ...freeDimensionOverrides } };
 }
 
+/** Starts the helpers while the model downloads. */
+export async function bytesAndThreads(model: Model, host: Pick<Core, 'useThreads'>, log: Log): Promise<Uint8Array> {
+  const [bytes, failure] = await Promise.all([model.bytes(), host.useThreads(threadRequest())]);
+  if (failure) log.warn(`Going on with fewer threads than env.wasm.numThreads: ${failure}`);
+  model.signal.throwIfAborted();
+  return bytes;
+}
+
 async function openEngine(model: Model, options: Options, log: Log): Promise<Engine> {
   const forEngine = engineOptions(options);
   const stayHere = (error: unknown) => void log.warn(`env.wasm.proxy is passed over: ${messageOf(error)}`);
   const worker = env.wasm.proxy ? await EngineWorker.start((await startCore()).module).catch(stayHere) : undefined;
-  const bytes = await model.bytes();
-  model.signal.throwIfAborted();
+  const bytes = await bytesAndThreads(model, worker ?? (await startCore()), log);
   if (worker) return worker.open(bytes, forEngine, (locations) => movableFiles(model, locations, options));
   return LocalEngine.open(await startCore(), bytes, forEngine, (locations) => model.externalData(locations));
 }

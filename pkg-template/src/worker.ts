@@ -13,6 +13,11 @@ const page: Channel<PageSide, WorkerSide> = new Channel<PageSide, WorkerSide>(se
     return { timeOrigin: performance.timeOrigin };
   },
 
+  async useThreads(request) {
+    core = await core.healthy();
+    return core.useThreads(request);
+  },
+
   async open(model, bytes, options) {
     core = await core.healthy();
     const engine = await LocalEngine.open(core, bytes, options, (names) => page.call('loadFiles', model, names));

@@ -62,6 +62,7 @@ export async function writeScripts(folder, { version, dev, tract }) {
     ['index', COMMON_JS],
     ['index', GLOBAL],
     ['worker', ESM],
+    ['helper', ESM],
   ];
   if (tract) {
     bundles.push(['tract', { ...ESM, plugins: [mainEntryAt('./index.js')] }]);
@@ -75,9 +76,9 @@ export async function writeScripts(folder, { version, dev, tract }) {
       bundle: true,
       target: 'es2022',
       external: ['node:*'],
-      // Users' bundlers minify the modules; the classic script and the worker are served as they are.
+      // Users' bundlers minify the modules; the classic script and the workers are served as they are.
       minifySyntax: !dev,
-      minifyWhitespace: !dev && (options === GLOBAL || entry === 'worker'),
+      minifyWhitespace: !dev && (options === GLOBAL || entry === 'worker' || entry === 'helper'),
       define: { ...options.define, __VERSION__: JSON.stringify(version) },
       logLevel: 'warning',
     });

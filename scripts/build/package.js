@@ -20,7 +20,15 @@ import { setUpNpm } from '../setup/npm.js';
 import { setUpRust } from '../setup/rust.js';
 import { compile, VARIANTS } from './wasm.js';
 
-/** @typedef {import('./wasm.js').Compiled} Compiled */
+/**
+ * @typedef {import('./wasm.js').Compiled} Compiled
+ *
+ * @typedef {object} Options
+ * @property {string} [out]
+ * @property {boolean} [dev] One quick build stands in for all four.
+ * @property {boolean} [threads] Whether that one has threads.
+ * @property {boolean} [tract]
+ */
 
 const TEMPLATE = inRoot('pkg-template');
 const DOCUMENTS = ['README.md', 'LICENSE-MIT', 'LICENSE-APACHE'].map((name) => inRoot(name)).filter(existsSync);
@@ -35,18 +43,30 @@ function checkReplaceable(folder) {
   throw new Error(`${folder} would be replaced, but it holds something other than a build of Weft.`);
 }
 
+/** The builds with and without relaxed SIMD share their glue. */
+const PAIRS = [
+  [VARIANTS.relaxed, VARIANTS.simd],
+  [VARIANTS.relaxedThreads, VARIANTS.simdThreads],
+];
+
+/** @param {Compiled} compiled Its comments hold table indices, which may differ without harm. */
+const bareGlue = ({ glue }) => glue.replace(/^ *\/\/.*/gm, '');
+
 /**
- * @param {boolean} dev
- * @param {boolean} tract
+ * @param {Required<Pick<Options, 'dev' | 'threads' | 'tract'>>} options
  * @returns {Promise<Record<string, Compiled>>} By variant name.
  */
-async function compileAll(dev, tract) {
-  const building = compile(VARIANTS.relaxed, dev);
-  const [relaxed, simd] = await Promise.all([building, dev ? building : compile(VARIANTS.simd, dev)]);
-  // The glue's comments hold table indices, which may differ without harm.
-  const [first, second] = [relaxed, simd].map(({ glue }) => glue.replace(/^ *\/\/.*/gm, ''));
-  if (first !== second) throw new Error('The two builds of weft-core must export and import the same things.');
-  return { relaxed, simd, ...(tract && { tract: await compile(VARIANTS.tract, false) }) };
+async function compileAll({ dev, threads, tract }) {
+  const standIn = dev ? compile(threads ? VARIANTS.relaxedThreads : VARIANTS.relaxed, true) : undefined;
+  /** @type {Record<string, Compiled>} */
+  const binaries = {};
+  for (const pair of PAIRS) {
+    const [first, second] = await Promise.all(pair.map((variant) => standIn ?? compile(variant, false)));
+    if (bareGlue(first) !== bareGlue(second))
+      throw new Error(`${pair[0].name} and ${pair[1].name} need the same glue.`);
+    Object.assign(binaries, { [pair[0].name]: first, [pair[1].name]: second });
+  }
+  return { ...binaries, ...(tract && { tract: await compile(VARIANTS.tract, false) }) };
 }
 
 /**
@@ -111,15 +131,16 @@ async function replaceFolder(folder, fill) {
 
 /**
  * Sets up what a build needs and builds whatever is out of date.
- * @param {{ out?: string, dev?: boolean, tract?: boolean }} [options]
+ * @param {Options} [options]
  */
-export async function buildPackage({ out = inRoot('pkg'), dev = false, tract = false } = {}) {
+export async function buildPackage({ out = inRoot('pkg'), dev = false, threads = false, tract = false } = {}) {
   checkReplaceable(out);
   await Promise.all([setUpNpm(), setUpRust()]);
-  const binaries = await compileAll(dev, tract);
+  const binaries = await compileAll({ dev, threads, tract });
 
   await withLock(inRoot('target', 'bundle'), async () => {
     await writeGlueAndFactory('core', binaries.relaxed);
+    await writeGlueAndFactory('threaded', binaries['relaxed-threads']);
     if (tract) await writeGlueAndFactory('tract', binaries.tract);
     const digests = Object.values(binaries).map(({ wasm }) => createHash('sha256').update(wasm).digest('hex'));
     const inputs = [TEMPLATE, inRoot('scripts', 'build'), inRoot('package-lock.json'), ...DOCUMENTS];

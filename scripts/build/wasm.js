@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 
 import { ensureFolder, fingerprint, withLock } from '../lib/fresh.js';
-import { inRoot } from '../lib/paths.js';
+import { CACHE, inRoot } from '../lib/paths.js';
 import { run, say } from '../lib/process.js';
 import { WASM_TARGET } from '../setup/rust.js';
 
@@ -13,14 +13,17 @@ import { WASM_TARGET } from '../setup/rust.js';
  * @property {string} name The binary is `weft-NAME.wasm`.
  * @property {string} crate A folder of `crates/`, whose package is `weft-CRATE`.
  * @property {boolean} relaxed Whether it may use relaxed SIMD.
+ * @property {boolean} [threads] Whether its memory is shared.
  *
  * @typedef {{ wasm: Buffer, glue: string, types: string }} Compiled
  */
 
-/** @type {Record<'relaxed' | 'simd' | 'tract', Variant>} */
+/** @type {Record<'relaxed' | 'simd' | 'relaxedThreads' | 'simdThreads' | 'tract', Variant>} */
 export const VARIANTS = {
   relaxed: { name: 'relaxed', crate: 'core', relaxed: true },
   simd: { name: 'simd', crate: 'core', relaxed: false },
+  relaxedThreads: { name: 'relaxed-threads', crate: 'core', relaxed: true, threads: true },
+  simdThreads: { name: 'simd-threads', crate: 'core', relaxed: false, threads: true },
   tract: { name: 'tract', crate: 'tract', relaxed: false },
 };
 
@@ -35,30 +38,47 @@ const FEATURES = [
   'simd',
 ];
 
+/** A memory that the caller makes and shares, and the symbols with which wasm-bindgen gives a thread its own data. */
+const SHARED_MEMORY = [
+  '--shared-memory',
+  '--import-memory',
+  `--max-memory=${2 ** 32}`,
+  ...['__wasm_init_tls', '__tls_size', '__tls_align', '__tls_base', '__heap_base'].map((name) => `--export=${name}`),
+];
+
 /**
  * The environment in which cargo builds a variant. Each has a target folder of its own, so none invalidates another.
  * @param {Variant} variant
  */
-export function cargoEnvironment({ name, relaxed }) {
+export function cargoEnvironment({ name, crate, relaxed, threads }) {
   const flags = [
     `-Ctarget-feature=+simd128${relaxed ? ',+relaxed-simd' : ''}`,
+    ...(threads ? ['-Ctarget-feature=+atomics', ...SHARED_MEMORY.map((flag) => `-Clink-arg=${flag}`)] : []),
     // web-sys keeps WebGPU behind this.
-    '--cfg=web_sys_unstable_apis',
+    ...(crate === 'core' ? ['--cfg=web_sys_unstable_apis'] : []),
     // Panic messages carry source paths, which should not name the builder's home.
     `--remap-path-prefix=${process.env.CARGO_HOME ?? join(homedir(), '.cargo')}=cargo`,
+    `--remap-path-prefix=${CACHE}=tools`,
   ];
-  return { CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f'), CARGO_TARGET_DIR: inRoot('target', `wasm-${name}`) };
+  return {
+    CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f'),
+    CARGO_TARGET_DIR: inRoot('target', `wasm-${name}`),
+    // The standard library ships without atomics, and compiling it afresh is not yet stable.
+    ...(threads && { RUSTC_BOOTSTRAP: '1', CARGO_UNSTABLE_BUILD_STD: 'std,panic_abort' }),
+  };
 }
 
 /** @param {Variant} variant */
-function optimiserArguments({ relaxed }) {
+function optimiserArguments({ relaxed, threads }) {
   return [
     '-O2',
     // A browser compiles a whole function at a time and never swaps one that is running, so a kernel merged into
     // its only caller would stay longer in the baseline compiler's code and compete for registers.
     '--one-caller-inline-max-function-size=30',
     '--strip-producers',
-    ...[...FEATURES, ...(relaxed ? ['relaxed-simd'] : [])].map((feature) => `--enable-${feature}`),
+    ...FEATURES.map((feature) => `--enable-${feature}`),
+    ...(relaxed ? ['--enable-relaxed-simd'] : []),
+    ...(threads ? ['--enable-threads'] : []),
   ];
 }
 

@@ -16,6 +16,12 @@ import { pipeline } from 'node:stream/promises';
  * @property {number} [port] Any free one by default.
  */
 
+/** The headers that give a page threads, and a clock fine enough to time small operators. */
+export const ISOLATION = {
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-embedder-policy': 'require-corp',
+};
+
 /** @type {Record<string, string>} */
 const CONTENT_TYPES = {
   '.css': 'text/css',

@@ -16,13 +16,13 @@ export const WASM_TARGET = 'wasm32-unknown-unknown';
 const toolchain = inCache(`rust-${RUST}`);
 
 async function installWithMicromamba() {
-  const packages = [`rust=${RUST}`, `rust-std-${WASM_TARGET}=${RUST}`, `wasm-pack=${WASM_PACK}`];
+  const packages = [`rust=${RUST}`, `rust-std-${WASM_TARGET}=${RUST}`, `rust-src=${RUST}`, `wasm-pack=${WASM_PACK}`];
   await run('micromamba', ['create', '--yes', '--prefix', toolchain, '--channel', 'conda-forge', ...packages]);
 }
 
 async function installWithRustup() {
   const env = { RUSTUP_HOME: inCache('rustup') };
-  const parts = ['--profile', 'minimal', '--target', WASM_TARGET, '--component', 'clippy,rustfmt'];
+  const parts = ['--profile', 'minimal', '--target', WASM_TARGET, '--component', 'clippy,rustfmt,rust-src'];
   await run('rustup', ['toolchain', 'install', RUST, ...parts, '--no-self-update'], { env });
   const sysroot = await capture('rustup', ['run', RUST, 'rustc', '--print', 'sysroot'], { env });
   symlinkSync(sysroot.trim(), toolchain);

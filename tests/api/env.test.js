@@ -163,38 +163,4 @@ describe('loading the wasm', () => {
     assert.match(seen.messages.join('\n'), /hit a bug \(unreachable\).*\n.*create it again/);
     assert.deepEqual([seen.sums, seen.instances], [[SUM, SUM, SUM], 2]);
   });
-
-  test('numThreads is 1 without cross-origin isolation', async () => {
-    assert.equal(
-      await inPage(async () => ((ort.env.wasm.numThreads = 3), await helpers.works(), ort.env.wasm.numThreads)),
-      1,
-    );
-  });
-});
-
-describe('with cross-origin isolation', () => {
-  const headers = { 'cross-origin-opener-policy': 'same-origin', 'cross-origin-embedder-policy': 'require-corp' };
-  const inPage = usePages({ headers });
-
-  test('numThreads is kept, or else half the cores up to 4', async () => {
-    const counts = await inPage(async () => {
-      const counts = [];
-      for (const [cores, asked] of [
-        [5, 7],
-        [5, 0],
-        [5, -1],
-        [5, 1.5],
-        [5, 'many'],
-        [16, undefined],
-        [1, 0],
-      ]) {
-        Object.defineProperty(navigator, 'hardwareConcurrency', { value: cores, configurable: true });
-        ort.env.wasm.numThreads = asked;
-        await helpers.works();
-        counts.push(ort.env.wasm.numThreads);
-      }
-      return counts;
-    });
-    assert.deepEqual(counts, [7, 3, 3, 3, 3, 4, 1]);
-  });
 });

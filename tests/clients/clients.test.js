@@ -4,9 +4,9 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { MODELS } from '../../scripts/setup/hub.js';
-import { createApp, viteBuild, viteDev, webpackBuild } from '../support/app.js';
+import { viteDev, webpackBuild } from '../support/app.js';
 import { cacheUrl, generated, hubFile, inRoot, useSite } from '../support/index.js';
+import { ALIAS as alias, buildClientApp, callApp, languageModel, PEER_FILES } from './driver.js';
 
 const MINILM = 'Xenova/all-MiniLM-L6-v2';
 const WHISPER = 'Xenova/whisper-tiny.en';
@@ -15,8 +15,6 @@ const AUDIO_FILES = ['generation_config.json', 'preprocessor_config.json'];
 const WHISPER_MODELS = ['onnx/encoder_model.onnx', 'onnx/decoder_model_merged_quantized.onnx'];
 const VOICE = ['rhasspy/piper-voices', 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx'];
 const VAD_ASSETS = '/app/node_modules/@ricky0123/vad-web/dist/';
-/** Apps that use vad-web point it at onnxruntime-web's files, and keep that setting when they move. */
-const PEER_FILES = '/peer/';
 
 for (const file of [...TEXT_FILES, 'onnx/model.onnx']) await hubFile(MINILM, file);
 for (const file of [...TEXT_FILES, ...AUDIO_FILES, ...WHISPER_MODELS]) await hubFile(WHISPER, file);
@@ -25,35 +23,16 @@ const speech = await generated('speech', inRoot('tests', 'clients', 'speech.py')
 const sentences = JSON.parse(readFileSync(join(speech, 'speech.json')));
 const sound = cacheUrl(join(speech, 'speech.f32'));
 
-const alias = { 'onnxruntime-web': 'weft-onnx' };
-const { folder } = await createApp(inRoot('tests', 'clients', 'app'), { withClients: true });
-await viteBuild(folder, 'on-peer');
-await viteBuild(folder, 'vite', { alias });
+const folder = await buildClientApp();
 await webpackBuild(folder, 'webpack', { alias, minimize: false });
 
 const site = useSite({ mounts: { '/app': folder }, headers: { 'access-control-allow-origin': '*' } });
 
-/** Calls a method of the app in a new page, and gives its result and every URL that the page asked for. */
-async function call(address, wasmPaths, method, args) {
-  const page = await site.open({ entry: null });
-  try {
-    const urls = [];
-    page.on('request', (request) => urls.push(request.url()));
-    await page.goto(new URL(address, site.url).href);
-    await page.evaluate((settings) => globalThis.app.configure(settings), {
-      hub: site.url + cacheUrl(MODELS),
-      wasmPaths,
-    });
-    return { result: await page.evaluate((method, args) => globalThis.app[method](...args), method, args), urls };
-  } finally {
-    await page.close();
-  }
-}
-
-const onPeer = async (method, ...args) => (await call('/app/on-peer/', PEER_FILES, method, args)).result;
+const onPeer = async (method, ...args) =>
+  (await callApp(site, '/app/on-peer/', { wasmPaths: PEER_FILES }, method, args)).result;
 
 async function onWeft(address, method, ...args) {
-  const { result, urls } = await call(address, undefined, method, args);
+  const { result, urls } = await callApp(site, address, {}, method, args);
   assert.deepEqual(
     urls.filter((url) => /ort-wasm|^https:/.test(url)),
     [],
@@ -90,6 +69,11 @@ test('transformers.js transcribes speech with Whisper', async () => {
   const text = await onWeft('/app/vite/', 'transcribe', WHISPER, sound);
   assert.equal(text, await onPeer('transcribe', WHISPER, sound));
   assert.equal(text, sentences.map(({ text }) => text).join(' '));
+});
+
+test('transformers.js answers a question with four-bit SmolLM2', async () => {
+  const { text } = await onWeft('/app/vite/', 'generate', await languageModel(), 'What is the capital of France?', 8);
+  assert.match(text, /^The capital of France is Paris/);
 });
 
 test('vad-web finds the speech in a recording', async () => {

@@ -37,6 +37,13 @@ async function resnet() {
   return join(await generated('resnet-50', script('resnet.py'), weights), 'model.onnx');
 }
 
+export const SMOLLM = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+
+export async function smollm() {
+  const sources = [await hubFile(SMOLLM, 'config.json'), await hubFile(SMOLLM, 'model.safetensors')];
+  return join(await generated('smollm2', script('smollm.py'), ...sources), 'model.onnx');
+}
+
 /** @type {Record<string, Model>} */
 export const MODELS = {
   'resnet-50': { file: resnet, family: 'classifier', tolerance: FLOAT },
@@ -75,6 +82,8 @@ export const MODELS = {
     family: 'voice',
     tolerance: FLOAT,
   },
+  'smollm2-prompt': { file: smollm, family: 'prompt', tolerance: INT8 },
+  'smollm2-token': { file: smollm, family: 'next_token', tolerance: INT8 },
 };
 
 /**

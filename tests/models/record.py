@@ -92,7 +92,37 @@ def styled_voice(_: Evaluate) -> list[Tensors]:
     return [voice | {"input_ids": np.array([phonemes]), "frames": random.integers(1, 5, (1, 16)).astype(np.float32)}]
 
 
+STORY = "The weft crosses the warp, over and under, until the cloth is as long as the weaver wants it to be."
+
+
+def prompt_of(tokens: np.ndarray) -> Tensors:
+    slots = [f"past_key_values.{layer}.{kind}" for layer in range(30) for kind in ("key", "value")]
+    empty = np.zeros((len(tokens), 3, 0, 64), np.float32)
+    return {"input_ids": tokens, "attention_mask": np.ones_like(tokens)} | dict.fromkeys(slots, empty)
+
+
+def spelled(length: int) -> np.ndarray:
+    """The story a letter at a time, which needs no tokenizer: printable ASCII starts at token 17."""
+    return np.array([[ord(letter) - 16 if letter != " " else 216 for letter in STORY[:length]]])
+
+
+def prompt(_: Evaluate) -> list[Tensors]:
+    return [prompt_of(spelled(64)), prompt_of(spelled(14).reshape(2, 7))]
+
+
+def next_token(evaluate: Evaluate) -> list[Tensors]:
+    def after(length: int) -> Tensors:
+        tokens = spelled(length + 1)
+        caches = evaluate(prompt_of(tokens[:, :-1])).items()
+        past = {name.replace("present", "past_key_values"): cache for name, cache in caches if name != "logits"}
+        return prompt_of(tokens) | {"input_ids": tokens[:, -1:]} | past
+
+    return [after(64), after(5)]
+
+
 FAMILIES = [
+    prompt,
+    next_token,
     classifier,
     text_detector,
     sentence_encoder,

@@ -19,7 +19,7 @@ test('publint has nothing to say', async () => {
 });
 
 test('the types resolve in every module system', async () => {
-  const binaries = ['weft-relaxed.wasm', 'weft-simd.wasm'];
+  const binaries = ['relaxed', 'simd', 'relaxed-threads', 'simd-threads'].map((name) => `weft-${name}.wasm`);
   assert.match(await lint('attw', tarball, '--exclude-entrypoints', ...binaries), /No problems found/);
 });
 

@@ -32,6 +32,14 @@ for (const [type, load] of Object.entries(LOADERS)) {
     assert.deepEqual(await runModel('onnxruntime-web', model, settings), RESULT);
   });
 
+  test(`${type}: shares work among threads, which let the process end`, async () => {
+    const counting = `(await import('./check.js')).countThreads(ort, '${model}')`;
+    assert.equal(
+      await inNode(type, `const ort = ${load('weft-onnx')}; ort.env.wasm.numThreads = 2; return ${counting}`),
+      2,
+    );
+  });
+
   test(`${type}: every entry, by name or as the default, gives the same classes`, async () => {
     const entries = ['', '/wasm', '/webgpu', '/all'].map((path) => load(`weft-onnx${path}`));
     const kinds = await inNode(

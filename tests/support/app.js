@@ -63,9 +63,9 @@ async function viteFor(root, { alias, release = 'vite' } = {}) {
 }
 
 /** Starts Vite's development server. */
-export async function viteDev(root, options) {
+export async function viteDev(root, { headers, ...options } = {}) {
   const { vite, warnings, config } = await viteFor(root, options);
-  const server = await vite.createServer({ ...config, server: { host: '127.0.0.1', port: 0, watch: null } });
+  const server = await vite.createServer({ ...config, server: { host: '127.0.0.1', port: 0, watch: null, headers } });
   await server.listen();
   return { url: server.resolvedUrls.local[0], warnings, close: () => server.close() };
 }

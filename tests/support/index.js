@@ -6,7 +6,7 @@ import { startSite } from '../../scripts/lib/site.js';
 export { launch } from '../../scripts/lib/browser.js';
 export { CACHE, inCache, inRoot, ROOT } from '../../scripts/lib/paths.js';
 export { capture, run } from '../../scripts/lib/process.js';
-export { serve } from '../../scripts/lib/server.js';
+export { ISOLATION, serve } from '../../scripts/lib/server.js';
 export { cacheUrl, ENTRY, PACKAGE, PEER_ENTRY } from '../../scripts/lib/site.js';
 export { hubFile } from '../../scripts/setup/hub.js';
 export { generated, python } from '../../scripts/setup/python.js';

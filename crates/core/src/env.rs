@@ -3,6 +3,7 @@
 use crate::Exported;
 use crate::fields::Field;
 use wasm_bindgen::prelude::*;
+use weft_engine::MOST_THREADS;
 use weft_graph::Result;
 
 /// More threads than this seldom pay for their start on a page.
@@ -20,7 +21,7 @@ pub fn check_env(env: &JsValue, cores: u32, can_share_memory: bool) -> Exported<
 
     let asked = wasm.get("numThreads").integer(1..=u32::MAX).ok().flatten();
     let automatic = cores.div_ceil(2).clamp(1, MOST_AUTOMATIC_THREADS);
-    Ok(if can_share_memory { asked.map_or(automatic, |count| count as u32) } else { 1 })
+    Ok(if can_share_memory { asked.map_or(automatic, |count| (count as u32).min(MOST_THREADS as u32)) } else { 1 })
 }
 
 fn check_logging_level(level: &Field) -> Result<()> {

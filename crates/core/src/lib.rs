@@ -16,6 +16,7 @@ mod monitor;
 mod options;
 mod session;
 mod tensor;
+mod threads;
 
 pub use device::{DeviceSession, Devices, Task};
 pub use env::check_env;

@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::Poll;
 use wasm_bindgen::prelude::*;
-use weft_engine::{Event, Monitor};
+use weft_engine::{Event, Monitor, POOL};
 use weft_graph::{Result, error};
 
 /// A loop that never ends must not fill the memory with its profile.
@@ -29,6 +29,7 @@ pub struct Step {
     op_type: String,
     kernel: &'static str,
     flops: f64,
+    threads: u32,
     start: f64,
     end: f64,
 }
@@ -46,6 +47,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(slice: f64, is_profiled: bool) -> Watch {
+        POOL.take_helper_count();
         Watch { slice, is_profiled, ..Watch::default() }
     }
 }
@@ -58,7 +60,8 @@ impl Monitor for Watch {
     fn record(&self, Event { origin, kernel, flops, start, end }: Event) {
         let mut steps = self.steps.borrow_mut();
         if self.is_profiled && steps.len() < MOST_STEPS && steps.try_reserve(1).is_ok() {
-            steps.push(Step { name: origin.name.clone(), op_type: origin.op_type.clone(), kernel, flops, start, end });
+            let (name, op_type, threads) = (origin.name.clone(), origin.op_type.clone(), 1 + POOL.take_helper_count());
+            steps.push(Step { name, op_type, kernel, flops, threads, start, end });
         }
     }
 

@@ -17,4 +17,5 @@ mod tests;
 mod view;
 
 pub use plan::Workspace;
+pub use pool::{MOST_THREADS, POOL};
 pub use segment::{Segment, Weights};

@@ -1,12 +1,243 @@
 //! Runs the parts of a step on the threads that there are.
+//!
+//! A page's main thread may not block, so the caller never does: it takes tasks like any helper, and spins only while
+//! the last ones finish. A helper that is late, asleep or was never started therefore costs speed and nothing else.
 
-/// The threads that may take work, the caller included.
-pub fn threads() -> usize {
-    1
+use std::hint::spin_loop;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::thread::{self, Thread};
+
+/// One for each bit of a mask.
+pub const MOST_THREADS: usize = 64;
+/// A few tenths of a millisecond, which bridges the small steps between two shared ones. Waking takes 50 µs.
+const SPINS_BEFORE_SLEEP: usize = 400_000;
+
+/// The pool that sessions share.
+pub static POOL: Pool = Pool::new();
+
+type Task<'a> = &'a (dyn Fn(usize, usize) + Sync);
+
+/// The tasks that nobody has taken, and how many threads may take them, in one word so that a claim is one exchange.
+#[derive(Clone, Copy)]
+struct Offer {
+    first: usize,
+    end: usize,
+    threads: usize,
 }
 
-/// Calls `task(index, thread)` once for each index below `tasks`, and returns when all are done. `thread` is below
-/// `threads` and distinct among concurrent calls.
-pub fn run(tasks: usize, _threads: usize, task: &(dyn Fn(usize, usize) + Sync)) {
-    (0..tasks).for_each(|index| task(index, 0));
+impl Offer {
+    const MOST_TASKS: usize = 0xfff;
+
+    fn from_word(word: u32) -> Offer {
+        let word = word as usize;
+        Offer { first: word & Offer::MOST_TASKS, end: word >> 12 & Offer::MOST_TASKS, threads: word >> 24 }
+    }
+
+    fn word(self) -> u32 {
+        (self.first | self.end << 12 | self.threads << 24) as u32
+    }
+
+    fn is_open_to(self, thread: usize) -> bool {
+        self.first < self.end && thread < self.threads
+    }
+}
+
+pub struct Pool {
+    threads: AtomicUsize,
+    is_in_use: AtomicBool,
+    /// Points to the caller's `Task` while any is unfinished.
+    task: AtomicPtr<()>,
+    offer: AtomicU32,
+    unfinished: AtomicUsize,
+    is_broken: AtomicBool,
+    /// Masks of thread numbers.
+    asleep: AtomicU64,
+    have_worked: AtomicU64,
+    helpers: [OnceLock<Thread>; MOST_THREADS],
+}
+
+impl Pool {
+    const fn new() -> Pool {
+        Pool {
+            threads: AtomicUsize::new(1),
+            is_in_use: AtomicBool::new(false),
+            task: AtomicPtr::new(null_mut()),
+            offer: AtomicU32::new(0),
+            unfinished: AtomicUsize::new(0),
+            is_broken: AtomicBool::new(false),
+            asleep: AtomicU64::new(0),
+            have_worked: AtomicU64::new(0),
+            helpers: [const { OnceLock::new() }; MOST_THREADS],
+        }
+    }
+
+    /// The threads that may take work, the caller included.
+    pub fn threads(&self) -> usize {
+        self.threads.load(SeqCst)
+    }
+
+    pub fn set_threads(&self, threads: usize) {
+        self.threads.store(threads.clamp(1, MOST_THREADS), SeqCst);
+    }
+
+    /// How many helpers have done a task since this was last asked.
+    pub fn take_helper_count(&self) -> u32 {
+        self.have_worked.swap(0, SeqCst).count_ones()
+    }
+
+    /// Calls `task(index, thread)` once for each index below `tasks`, and returns when all are done. `thread` is below
+    /// `threads` and distinct among concurrent calls.
+    pub(crate) fn run(&self, tasks: usize, threads: usize, task: Task) {
+        let threads = threads.min(self.threads());
+        // A trap leaves the pool in use for good, and the sessions that outlive it then work alone.
+        if threads == 1 || tasks > Offer::MOST_TASKS || self.is_in_use.swap(true, SeqCst) {
+            return (0..tasks).for_each(|index| task(index, 0));
+        }
+        self.task.store((&raw const task).cast_mut().cast(), SeqCst);
+        self.unfinished.store(tasks, SeqCst);
+        self.offer.store(Offer { first: 0, end: tasks, threads }.word(), SeqCst);
+        let asleep = self.asleep.load(SeqCst);
+        let sleepers = (1..threads).filter(|thread| asleep >> thread & 1 == 1);
+        sleepers.filter_map(|thread| self.helpers[thread].get()).for_each(Thread::unpark);
+
+        let finishing = Finishing(self);
+        while self.work_once(0) {}
+        drop(finishing);
+        assert!(!self.is_broken.load(SeqCst), "a helper thread failed");
+        self.is_in_use.store(false, SeqCst);
+    }
+
+    /// Lends this thread to the pool for ever. Each helper has its own `thread`, from 1.
+    pub fn help(&self, thread: usize) -> ! {
+        assert!(thread > 0 && self.helpers[thread].set(thread::current()).is_ok());
+        let is_wanted = || Offer::from_word(self.offer.load(SeqCst)).is_open_to(thread);
+        loop {
+            while (0..SPINS_BEFORE_SLEEP).inspect(|_| spin_loop()).any(|_| is_wanted()) {
+                while self.work_once(thread) {}
+            }
+            // Either the caller sees this mark, or the check after it sees the caller's offer.
+            self.asleep.fetch_or(1 << thread, SeqCst);
+            if !is_wanted() {
+                thread::park();
+            }
+            self.asleep.fetch_and(!(1 << thread), SeqCst);
+        }
+    }
+
+    /// For a helper whose task trapped: the caller is to stop waiting for it, and fail.
+    pub fn abandon_task(&self) {
+        self.is_broken.store(true, SeqCst);
+        self.unfinished.fetch_sub(1, SeqCst);
+    }
+
+    /// The caller takes tasks from the front and helpers from the back, so each tends to find its data in its cache.
+    fn claim(&self, thread: usize) -> Option<usize> {
+        let without_one = |word| {
+            let offer = Offer::from_word(word);
+            let (front, back) = if thread == 0 { (1, 0) } else { (0, 1) };
+            offer
+                .is_open_to(thread)
+                .then(|| Offer { first: offer.first + front, end: offer.end - back, ..offer }.word())
+        };
+        let offer = Offer::from_word(self.offer.fetch_update(SeqCst, SeqCst, without_one).ok()?);
+        Some(if thread == 0 { offer.first } else { offer.end - 1 })
+    }
+
+    fn work_once(&self, thread: usize) -> bool {
+        let Some(index) = self.claim(thread) else { return false };
+        // SAFETY: `run` stored the pointer before it made the offer, and stays until the claimed task is finished.
+        let task = unsafe { *self.task.load(SeqCst).cast::<Task>() };
+        if thread > 0 {
+            self.have_worked.fetch_or(1 << thread, SeqCst);
+        }
+        let finished = Finished(self);
+        task(index, thread);
+        drop(finished);
+        true
+    }
+}
+
+/// Counts a task as finished, even if it unwinds.
+struct Finished<'a>(&'a Pool);
+
+impl Drop for Finished<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            return self.0.abandon_task();
+        }
+        self.0.unfinished.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Waits for the helpers, even if the caller unwinds, since they borrow from its stack.
+struct Finishing<'a>(&'a Pool);
+
+impl Drop for Finishing<'_> {
+    fn drop(&mut self) {
+        let unclaimed = Offer::from_word(self.0.offer.swap(0, SeqCst));
+        while self.0.unfinished.load(SeqCst) > unclaimed.end - unclaimed.first {
+            spin_loop();
+        }
+    }
+}
+
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests {
+    use super::*;
+
+    fn pool_with(helpers: &[usize], threads: usize) -> &'static Pool {
+        let pool = &*Box::leak(Box::new(Pool::new()));
+        pool.set_threads(threads);
+        helpers.iter().for_each(|&number| drop(thread::spawn(move || pool.help(number))));
+        pool
+    }
+
+    /// Runs two tasks that each wait for the other to start, and so need two threads.
+    fn meet(pool: &Pool, then: impl Fn(usize) + Sync) {
+        let barrier = std::sync::Barrier::new(2);
+        pool.run(2, 2, &|_, thread| {
+            barrier.wait();
+            then(thread);
+        });
+    }
+
+    #[test]
+    fn each_task_runs_once_on_an_allowed_thread_though_a_helper_is_missing() {
+        let (pool, mut random) = (pool_with(&[1, 3], 4), fastrand::Rng::with_seed(1));
+        for _ in 0..300 {
+            let (tasks, threads) = (random.usize(0..40), random.usize(1..=4));
+            let runs: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
+            let is_busy: Vec<_> = (0..threads).map(|_| AtomicBool::new(false)).collect();
+            pool.run(tasks, threads, &|index, thread| {
+                assert!(!is_busy[thread].swap(true, SeqCst));
+                runs[index].fetch_add(1, SeqCst);
+                is_busy[thread].store(false, SeqCst);
+            });
+            assert!(runs.iter().all(|count| count.load(SeqCst) == 1));
+        }
+    }
+
+    #[test]
+    fn an_idle_helper_sleeps_and_work_wakes_it() {
+        let pool = pool_with(&[1], 2);
+        for _ in 0..3 {
+            while pool.asleep.load(SeqCst) == 0 {
+                thread::yield_now();
+            }
+            meet(pool, drop);
+            assert_eq!(pool.take_helper_count(), 1);
+        }
+    }
+
+    #[test]
+    fn a_failed_helper_fails_the_step_and_later_steps_run_alone() {
+        let pool = pool_with(&[1], 2);
+        assert!(std::panic::catch_unwind(|| meet(pool, |thread| assert_eq!(thread, 0))).is_err());
+        let runs = AtomicUsize::new(0);
+        pool.run(5, 2, &|_, _| _ = runs.fetch_add(1, SeqCst));
+        assert_eq!(runs.into_inner(), 5);
+    }
 }

@@ -33,9 +33,9 @@ pub struct Notes {
     pub packing: Option<Packing>,
     /// Constant inputs that are already packed, by their position.
     pub packed: Vec<(usize, Tensor)>,
-    /// For a `Map`: the node whose result it can rework while that is still in cache.
+    /// The node whose result this one can rework while that is still in cache.
     pub follows: Option<usize>,
-    /// Whether some `Map` follows this node in that way.
+    /// Whether some node follows this one in that way.
     pub is_followed: bool,
 }
 
@@ -77,11 +77,13 @@ impl Segment {
 
 fn pair_epilogues(graph: &Graph, notes: &mut [Notes]) {
     let (producers, uses) = (graph.producers(), graph.use_counts());
-    for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| matches!(node.prim, Prim::Map(_))) {
+    for (index, node) in
+        graph.nodes.iter().enumerate().filter(|(_, node)| matches!(node.prim, Prim::Map(_) | Prim::ScatterNd { .. }))
+    {
         let is_only_read_here =
             |input: &&Value| uses[input.0] == node.inputs.iter().filter(|other| other == input).count();
         let sources = node.inputs.iter().filter(is_only_read_here).filter_map(|input| producers[input.0]);
-        if let Some(source) = sources.filter(|&source| takes_epilogue(&graph.nodes[source])).max() {
+        if let Some(source) = sources.filter(|&source| takes_epilogue(&graph.nodes[source], node)).max() {
             (notes[index].follows, notes[source].is_followed) = (Some(source), true);
         }
     }

@@ -3,7 +3,7 @@
 //! The ranges depend only on the step and the number of threads, so results never vary from run to run.
 
 use crate::plan::Io;
-use crate::pool;
+use crate::pool::POOL;
 use std::ops::Range;
 
 /// Less work than this, in floating-point operations, takes about as long as handing it to another thread.
@@ -38,7 +38,7 @@ pub type PartKernel = dyn Fn(Part) + Sync;
 /// How finely an output may be cut.
 #[derive(Clone, Copy)]
 pub struct Grain {
-    /// Parts start at multiples of this many elements.
+    /// Parts start at multiples of this many elements, and the last takes what is left over.
     pub unit: usize,
     /// Parts of fewer units repeat some work, so they are made only to give every thread one.
     pub efficient_units: usize,
@@ -47,20 +47,22 @@ pub struct Grain {
 pub struct Split {
     pub threads: usize,
     count: usize,
+    parts: usize,
     part_size: usize,
 }
 
 impl Split {
     /// For `count` elements that take `work` floating-point operations.
     pub fn new(count: usize, grain: Grain, work: f64) -> Split {
-        let units = count.div_ceil(grain.unit);
-        let threads = if work < LEAST_SHARED_WORK { 1 } else { pool::threads() };
+        let units = (count / grain.unit).max(1);
+        let threads = if work < LEAST_SHARED_WORK { 1 } else { POOL.threads() };
         #[cfg(test)]
         let threads = FORCED_THREADS.get().unwrap_or(threads);
         let threads = threads.min(units).max(1);
         let each =
             if threads == 1 { 1 } else { (units / threads / grain.efficient_units).clamp(1, MOST_PARTS_A_THREAD) };
-        Split { threads, count, part_size: (units.div_ceil(threads * each) * grain.unit).max(1) }
+        let part_units = units.div_ceil(threads * each);
+        Split { threads, count, parts: units.div_ceil(part_units), part_size: part_units * grain.unit }
     }
 
     /// `io.scratch` is an equal share for each thread.
@@ -71,8 +73,9 @@ impl Split {
         }
         let (width, share) = (output.len() / self.count, scratch.len() / self.threads);
         let (output, scratch) = (Shared(output.as_mut_ptr()), Shared(scratch.as_mut_ptr()));
-        pool::run(self.count.div_ceil(self.part_size), self.threads, &|index, thread| {
-            let range = index * self.part_size..((index + 1) * self.part_size).min(self.count);
+        POOL.run(self.parts, self.threads, &|index, thread| {
+            let start = index * self.part_size;
+            let range = start..if index + 1 == self.parts { self.count } else { start + self.part_size };
             assert!(thread < self.threads);
             // SAFETY: both lie within slices that this call holds exclusively until every task is done. Each index runs
             // once, so output ranges are disjoint, and no two running tasks have one thread number.

@@ -63,7 +63,8 @@ pub enum Prim {
     /// `a [.., K], codes [N, blocks, block * bits / 8], scales [N, blocks], zeros? [N, blocks]`: `a` times the transpose
     /// of `(code - zero) * scale`. Codes are unsigned, packed into uint8 lowest bits first, and `bits` is 2, 4 or 8.
     /// Scales and zeros have `a`'s type. The default zero is `2^(bits - 1)`. The last block may reach past `K`.
-    BlockMatMul { bits: usize, block: usize },
+    /// If `may_round`, a backend may round `a` to eight bits, with a scale for each few elements.
+    BlockMatMul { bits: usize, block: usize, may_round: bool },
     /// `x, weights, bias?`
     Conv { window: Window, groups: usize },
     /// `x, weights, x_zero, weight_zero`: as ConvInteger. `x_zero` has one element, and `weight_zero` has one or one

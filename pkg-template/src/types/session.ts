@@ -224,7 +224,7 @@ export declare namespace InferenceSession {
     dur: number;
     pid: number;
     tid: number;
-    args: { opType?: string; kernel?: string; flops?: number; tag?: string };
+    args: { opType?: string; kernel?: string; flops?: number; threads?: number; tag?: string };
   }
 }
 

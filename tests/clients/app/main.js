@@ -8,8 +8,9 @@ const fetchSound = async (url) => new Float32Array(await (await fetch(url)).arra
 
 globalThis.app = {
   /** `wasmPaths` keeps onnxruntime-web from going to a CDN for its binary. */
-  configure({ hub, wasmPaths }) {
+  configure({ hub, wasmPaths, numThreads }) {
     Object.assign(env, { remoteHost: hub, remotePathTemplate: '{model}/', useBrowserCache: false });
+    env.backends.onnx.wasm.numThreads = numThreads;
     if (wasmPaths) env.backends.onnx.wasm.wasmPaths = wasmPaths;
   },
 
@@ -24,6 +25,19 @@ globalThis.app = {
     const dtype = { encoder_model: 'fp32', decoder_model_merged: 'q8' };
     const recognise = await pipeline('automatic-speech-recognition', model, { dtype });
     return (await recognise(await fetchSound(soundUrl))).text.trim();
+  },
+
+  /** Greedy, and exactly `count` tokens long. The clock starts at the first token, and so leaves out the prompt. */
+  async generate(model, question, count) {
+    const write = await pipeline('text-generation', model, { dtype: 'q4' });
+    const arrivals = [];
+    const streamer = { put: () => arrivals.push(performance.now()), end() {} };
+    const options = { do_sample: false, min_new_tokens: count, max_new_tokens: count, streamer };
+    const [{ generated_text: messages }] = await write([{ role: 'user', content: question }], options);
+    await write.dispose();
+    const [asked, first, ...rest] = arrivals;
+    const tokensPerSecond = (1000 * rest.length) / (rest.at(-1) - first);
+    return { text: messages.at(-1).content, firstTokenMs: first - asked, tokensPerSecond };
   },
 
   async findSpeech(assets, soundUrl, wasmPaths) {

@@ -7,8 +7,25 @@ export async function runModel(ort, model) {
   return [...y.data];
 }
 
+/** The most threads that shared a step. A busy machine may keep a helper from one run, so this tries several. */
+export async function countThreads(ort, model) {
+  const session = await ort.InferenceSession.create(model, { enableProfiling: true });
+  const x = new ort.Tensor('float32', new Float32Array(400_000).fill(2), [200_000, 2]);
+  let threads = 1;
+  for (let tries = 0; tries < 500 && threads < ort.env.wasm.numThreads; tries++) {
+    const { y } = await session.run({ x });
+    if (y.data.some((value, index) => value !== [11, 14, 0][index % 3])) throw new Error('A row is wrong.');
+    threads = Math.max(...session.endProfiling().map(({ args }) => args.threads ?? 1));
+    session.startProfiling();
+  }
+  await session.release();
+  return threads;
+}
+
 /** Also counts the workers that the package starts, since a proxy that fell back to this thread would look right. */
-export async function check(ort, { proxy }) {
+export async function check(ort, { proxy, numThreads }) {
+  Object.assign(ort.env.wasm, { proxy, numThreads });
+  if (numThreads) return { threads: await countThreads(ort, '/models/model.onnx') };
   let workers = 0;
   if (globalThis.Worker) {
     globalThis.Worker = class extends Worker {
@@ -18,7 +35,6 @@ export async function check(ort, { proxy }) {
       }
     };
   }
-  ort.env.wasm.proxy = proxy;
   return { result: await runModel(ort, '/models/model.onnx'), workers };
 }
 

@@ -5,9 +5,10 @@
 //! part in 65,000 of the largest in its block.
 
 use super::math::constant;
+use super::nibbles::CHUNK;
 use super::product::Panels;
 use super::rows::fold;
-use super::simd::Vector;
+use super::simd::{HAS_BYTE_DOT, Vector};
 
 /// Column `n` is block after block of codes, each with a scale and a zero point.
 #[derive(Clone, Copy)]
@@ -29,7 +30,7 @@ pub struct Layout {
 const LONGEST_INTEGER_BLOCK: usize = 4096;
 
 impl Layout {
-    fn blocks(self) -> usize {
+    pub fn blocks(self) -> usize {
         self.depth.div_ceil(self.block)
     }
 
@@ -42,19 +43,24 @@ impl Layout {
         self.bits >= 4 && self.block_bytes().is_multiple_of(16) && self.block <= LONGEST_INTEGER_BLOCK
     }
 
+    /// Whether the kernels of [`super::nibbles`] serve it.
+    pub fn suits_bytes(self) -> bool {
+        HAS_BYTE_DOT && self.bits == 4 && self.block >= CHUNK && self.block.is_power_of_two()
+    }
+
     /// The floats of scratch that [`Blocks::times_row`] needs.
     pub fn row_scratch(self) -> usize {
         self.blocks() * (self.block / 2 + 8) + self.block
     }
 
-    fn default_zero(self) -> f32 {
+    pub fn default_zero(self) -> f32 {
         (1 << (self.bits - 1)) as f32
     }
 
     /// Writes each block's integers in the order that the codes unpack in, then its scale, and its sum in one lane.
     #[inline(never)]
     fn quantize(self, row: &[f32], integers: &mut [[f32; 4]], terms: &mut [[f32; 8]], padded: &mut [f32]) {
-        let limit = (i32::MAX as usize / (self.block / 4 << self.bits)).min(32767) as f32;
+        let limit = (i32::MAX as usize / ((self.block / 4) << self.bits)).min(32767) as f32;
         for ((values, integers), terms) in row.chunks(self.block).zip(integers.chunks_mut(self.block / 8)).zip(terms) {
             let values = if values.len() == self.block {
                 values

@@ -101,7 +101,7 @@ fn normal_tail(z: Vector) -> Vector {
     let power = z * slope;
     let rounded = power + constant!(ROUNDER + 126.0);
     let rest = power - (rounded - constant!(ROUNDER + 126.0));
-    polynomial!(rest; 1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_522, 0.001_326_474_2)
+    polynomial!(rest; 1.0, 0.693_146_94, 0.240_222_42, 0.055_507_336, 0.009_671_522, 0.001_326_474_2)
         * rounded.shift_left(23)
 }
 

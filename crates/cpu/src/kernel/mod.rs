@@ -12,6 +12,7 @@ pub mod integer;
 pub mod lanes;
 pub mod map;
 pub mod math;
+pub mod nibbles;
 pub mod pack;
 pub mod product;
 pub mod rows;

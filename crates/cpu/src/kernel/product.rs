@@ -3,13 +3,17 @@
 //! Everything counts in 32-bit words. A word of a row is one float, two 16-bit integers or four bytes, and is spread
 //! over a vector whose lanes are four columns.
 
-use super::simd::Vector;
+use super::simd::{HAS_BYTE_DOT, Vector};
 
 /// Columns in a wide and in a narrow panel. Their tiles, 3 by 12 and 4 by 8, are the largest that V8 keeps within x86's
 /// fifteen vector registers; one row more halves the speed.
 const WIDE: usize = 12;
 const NARROW: usize = 8;
-/// Blocks of rows should be multiples of this, which suits both tiles.
+/// Rows in a tile on Arm, where 6 by 12 takes 22 of the 32 registers. Chosen by that count, and not measured.
+const TALL: usize = 6;
+/// A row's columns can be cut at multiples of this, if no piece is shorter, and keep their panels.
+pub const COLUMN_GROUP: usize = 2 * WIDE;
+/// Blocks of rows should be multiples of this, which suits every tile.
 pub const ROW_GROUP: usize = 12;
 /// The most rows in one block.
 pub const MAX_BLOCK: usize = 20 * ROW_GROUP;
@@ -21,7 +25,6 @@ pub enum Arithmetic {
     Pairs,
     /// Rows of bytes, signed or not as the engine reads them, and columns of signed bytes. Over twice as fast as
     /// pairs, but exact only on some processors.
-    #[cfg_attr(all(target_feature = "simd128", not(target_feature = "relaxed-simd")), expect(dead_code))]
     Quads {
         signed: bool,
     },
@@ -30,8 +33,7 @@ pub enum Arithmetic {
 impl Arithmetic {
     /// The fastest that multiplies bytes exactly here.
     pub fn for_bytes() -> Arithmetic {
-        #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
-        {
+        if HAS_BYTE_DOT {
             // The instruction's reading of a set top bit is fixed for a machine, and these extremes reveal it.
             let dot = |a: u8, b: u8| {
                 let bytes = |byte: u8| std::hint::black_box(Vector::load(&[byte; 16]));
@@ -128,14 +130,12 @@ pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize)
     assert!(column_bytes * panels.padded_columns() <= columns.packed.len());
     assert!((rows.starts.len() - 1) * stride + columns.count <= output.len());
 
+    let is_tall = rows.starts.len() >= TALL && has_many_registers();
     for (first, width, count) in panels.kinds() {
-        let kernel = match (columns.arithmetic, width == WIDE) {
-            (Arithmetic::Float, true) => panel::<Float, 3, 3>,
-            (Arithmetic::Float, false) => panel::<Float, 4, 2>,
-            (Arithmetic::Pairs, true) => panel::<Pairs, 3, 3>,
-            (Arithmetic::Pairs, false) => panel::<Pairs, 4, 2>,
-            (Arithmetic::Quads { .. }, true) => panel::<Quads, 3, 3>,
-            (Arithmetic::Quads { .. }, false) => panel::<Quads, 4, 2>,
+        let kernel = match columns.arithmetic {
+            Arithmetic::Float => tile::<Float>(width, is_tall),
+            Arithmetic::Pairs => tile::<Pairs>(width, is_tall),
+            Arithmetic::Quads { .. } => tile::<Quads>(width, is_tall),
         };
         for column in (first..).step_by(width).take(count) {
             let initial = |vector: usize| {
@@ -151,6 +151,31 @@ pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize)
             // SAFETY: the assertions above cover every row's words, this panel, and its part of the output.
             unsafe { kernel(&rows, &panel) };
         }
+    }
+}
+
+/// The NaN that arithmetic makes is negative only on x86. Every other 64-bit processor has 32 vector registers.
+fn has_many_registers() -> bool {
+    #[cfg(test)]
+    if let Some(forced) = FORCED_TALL.get() {
+        return forced;
+    }
+    let zero = std::hint::black_box(Vector::zero());
+    std::hint::black_box(zero / std::hint::black_box(zero)).first().is_sign_positive()
+}
+
+#[cfg(test)]
+thread_local! {
+    /// Lets tests try both sets of tiles on any processor.
+    pub static FORCED_TALL: std::cell::Cell<Option<bool>> = const { std::cell::Cell::new(None) };
+}
+
+fn tile<L: Lanes>(width: usize, is_tall: bool) -> unsafe fn(&Rows, &Panel) {
+    match (width == WIDE, is_tall) {
+        (true, false) => panel::<L, 3, 3>,
+        (false, false) => panel::<L, 4, 2>,
+        (true, true) => panel::<L, TALL, 3>,
+        (false, true) => panel::<L, TALL, 2>,
     }
 }
 
@@ -204,13 +229,8 @@ impl Lanes for Quads {
     fn unpack(packed: &[u8; 16]) -> Vector {
         Vector::load(packed)
     }
-    #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
     fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
         sums.add_byte_dot(columns, word)
-    }
-    #[cfg(all(target_feature = "simd128", not(target_feature = "relaxed-simd")))]
-    fn step(_: Vector, _: Vector, _: Vector) -> Vector {
-        unreachable!("plain SIMD never chooses quads")
     }
 }
 

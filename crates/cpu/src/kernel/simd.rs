@@ -9,6 +9,8 @@ type Bits = v128;
 #[cfg(not(target_feature = "simd128"))]
 type Bits = [u32; 4];
 
+pub const HAS_BYTE_DOT: bool = cfg!(any(target_feature = "relaxed-simd", not(target_feature = "simd128")));
+
 /// Four 32-bit lanes. Operators treat them as floats; methods say when they read them another way.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -165,13 +167,17 @@ impl Vector {
     }
 
     /// Adds to each lane the four products of its bytes in `signed` and `other`. How the bytes of `other` are read
-    /// depends on the processor.
-    #[cfg(any(target_feature = "relaxed-simd", not(target_feature = "simd128")))]
+    /// depends on the processor. Only for builds with [`HAS_BYTE_DOT`].
     #[inline(always)]
     pub fn add_byte_dot(self, signed: Vector, other: Vector) -> Vector {
         #[cfg(target_feature = "relaxed-simd")]
         return Vector(i32x4_relaxed_dot_i8x16_i7x16_add(signed.0, other.0, self.0));
-        #[cfg(not(target_feature = "relaxed-simd"))]
+        #[cfg(all(target_feature = "simd128", not(target_feature = "relaxed-simd")))]
+        {
+            _ = (signed, other);
+            unreachable!("plain SIMD has no byte dot product")
+        }
+        #[cfg(not(target_feature = "simd128"))]
         {
             let (a, b, engine) = (signed.to::<[i8; 16]>(), other.to::<[u8; 16]>(), IMITATED_BYTE_DOT.get());
             let product = |at: usize| match engine {

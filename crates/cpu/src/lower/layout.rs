@@ -38,16 +38,17 @@ impl Lowering<'_> {
             start += part.shape[axis];
             (part.clone(), corner)
         });
-        self.assemble("concat", placed.collect(), &largest.memory_order(), shape)
+        self.assemble("concat", placed.collect(), &largest.memory_order(), shape, None)
     }
 
-    /// Copies each part to its corner of a new tensor whose axes lie in `order`.
-    fn assemble(
+    /// Copies each part to its corner of a new tensor whose axes lie in `order`, and then does a `scatter`.
+    pub(super) fn assemble(
         &mut self,
         name: &'static str,
         parts: Vec<(View, Vec<usize>)>,
         order: &[usize],
         shape: &[usize],
+        scatter: Option<&Node>,
     ) -> Result<View> {
         let (dtype, stored) = (parts[0].0.dtype, pick(shape, order));
         let whole = View::dense(parts[0].0.place, dtype, &stored).unpermuted(order);
@@ -56,10 +57,11 @@ impl Lowering<'_> {
             Copy::between(part, &View { offset, shape: part.shape.clone(), ..whole.clone() })
         };
         let copies: Vec<Copy> = parts.iter().map(copy).collect();
-        let reads: Vec<_> = parts.iter().map(|(part, _)| part.place).collect();
-        let result = self.planner.step(Task::new(name, &reads, dtype, &stored), move |io| {
+        let mut reads: Vec<_> = parts.iter().map(|(part, _)| part.place).collect();
+        let scatter = scatter.map(|node| self.scatter_into(node, &whole, &mut reads)).transpose()?;
+        let result = self.planner.step(Task::new(name, &reads, dtype, &stored), move |mut io| {
             copies.iter().zip(io.reads).for_each(|(copy, source)| copy.run(source, io.output));
-            Ok(())
+            scatter.as_ref().map_or(Ok(()), |scatter| scatter.run(&mut io))
         })?;
         Ok(result.unpermuted(order))
     }
@@ -99,7 +101,10 @@ impl Lowering<'_> {
             }
         }
         parts.push((x, corner));
-        self.assemble("pad", parts, &order, shape)
+        let scatter = self.follower.take().map(|(follower, _)| follower);
+        // Only the scatter can fail, so the step goes by its name.
+        self.planner.origin = scatter.unwrap_or(node).origin;
+        self.assemble(if scatter.is_some() { "pad and scatter" } else { "pad" }, parts, &order, shape, scatter)
     }
 
     pub(super) fn gather(&mut self, node: &Node, axis: i64, shape: &[usize]) -> Result<View> {
@@ -134,18 +139,12 @@ impl Lowering<'_> {
         let run = x.shape[at + 1..].iter().product::<usize>() * width;
         let mut shape = x.shape.clone();
         shape[at] = count;
-        let (offset, first, is_long) = (x.offset, indices.offset, indices.dtype == DType::I64);
-        let reads = [x.place, indices.place];
+        let (offset, reads, indices) = (x.offset, [x.place, indices.place], indices.clone());
         let task = Task { scratch: count, ..Task::new("gather", &reads, x.dtype, &shape) };
         let result = self.planner.step(task, move |io| {
             let starts = bytemuck::must_cast_slice_mut::<_, u32>(&mut io.scratch[..count]);
-            for (position, start) in (first..).zip(starts.iter_mut()) {
-                let index = if is_long {
-                    typed::<i64>(io.reads[1])[position]
-                } else {
-                    typed::<i32>(io.reads[1])[position].into()
-                };
-                *start = (checked_index(index, size)? * stride) as u32;
+            for (position, start) in starts.iter_mut().enumerate() {
+                *start = (checked_index(index_at(&indices, io.reads[1], position), size)? * stride) as u32;
             }
             for (line, target) in io.output.chunks_exact_mut(count * run).enumerate() {
                 take_runs(&io.reads[0][(offset + outer.offset(line)) * width..], starts, run, target);
@@ -163,7 +162,16 @@ fn take_runs(source: &[u8], starts: &[u32], run: usize, target: &mut [u8]) {
     }
 }
 
-fn checked_index(index: i64, size: usize) -> Result<usize> {
+/// An element of dense int32 or int64 `indices`.
+#[inline(always)]
+pub fn index_at(indices: &View, buffer: &[u8], position: usize) -> i64 {
+    match indices.dtype {
+        DType::I64 => typed::<i64>(buffer)[indices.offset + position],
+        _ => typed::<i32>(buffer)[indices.offset + position].into(),
+    }
+}
+
+pub fn checked_index(index: i64, size: usize) -> Result<usize> {
     let size = size as i64;
     ensure!((-size..size).contains(&index), "index {index} is out of range for an axis of size {size}");
     Ok(if index < 0 { index + size } else { index } as usize)

@@ -8,6 +8,7 @@ mod layout;
 mod product;
 mod recurrent;
 mod resize;
+mod scatter;
 mod statistics;
 mod transposed;
 mod window;
@@ -20,10 +21,14 @@ use crate::segment::Notes;
 use crate::view::{Place, View};
 use weft_graph::{Context, DType, Fact, Graph, Node, Prim, Reduction, Result, Specialized, Tensor, Value, geometry};
 
-/// Whether the primitive's kernel can apply a `Map` to its result as it goes.
-pub fn takes_epilogue(node: &Node) -> bool {
+/// Whether the step of `node` can also do `follower`, which alone reads its result, while that is in cache.
+pub fn takes_epilogue(node: &Node, follower: &Node) -> bool {
     use Prim::*;
-    node.outputs.len() == 1
+    if scatter::is_replacing_scatter(follower) {
+        return matches!(node.prim, Pad(_)) && !follower.inputs[1..].contains(&node.outputs[0]);
+    }
+    matches!(follower.prim, Map(_))
+        && node.outputs.len() == 1
         && matches!(
             node.prim,
             MatMul
@@ -44,7 +49,7 @@ struct Lowering<'a> {
     notes: &'a [Notes],
     specialized: &'a Specialized<'a>,
     views: Vec<Option<View>>,
-    /// A `Map` that the node being lowered may take on as its epilogue, and the value that joins them.
+    /// A node that the one being lowered may take on as its epilogue, and the value that joins them.
     follower: Option<(&'a Node, Value)>,
 }
 
@@ -161,7 +166,9 @@ impl<'a> Lowering<'a> {
             (Prim::Conv { window, .. }, Some(Packing::Depthwise)) => Some(self.depthwise(index, window, shape)?),
             (Prim::Conv { window, .. }, Some(Packing::Winograd)) => Some(self.winograd(index, window, shape)?),
             (_, Some(Packing::ConvTranspose { .. })) => Some(self.conv_transpose(index, shape)?),
-            (&Prim::BlockMatMul { bits, block }, _) if is_float => Some(self.block_matmul(node, bits, block, shape)?),
+            (&Prim::BlockMatMul { bits, block, may_round }, _) if is_float => {
+                Some(self.block_matmul(node, bits, block, may_round, shape)?)
+            }
             (&Prim::Attention { scale, zero_masked_rows }, _) if is_float => {
                 Some(self.attention(node, scale, zero_masked_rows, shape)?)
             }
@@ -196,6 +203,7 @@ impl<'a> Lowering<'a> {
                 self.gather(node, *axis, shape)?
             }
             Prim::Pad(mode) => self.pad(node, *mode, shape)?,
+            _ if scatter::is_replacing_scatter(node) => self.scatter(node, shape)?,
             _ => return Ok(None),
         }))
     }

@@ -4,7 +4,7 @@ use super::Lowering;
 use super::elementwise::{Finish, natural};
 use crate::kernel::bands::{Bands, Needs, every_position};
 use crate::kernel::integer::Encoding;
-use crate::kernel::product::{Arithmetic, Columns, block_rows, multiply};
+use crate::kernel::product::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
 use crate::kernel::rows;
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
@@ -63,6 +63,8 @@ struct Multiplier {
     groups: usize,
     /// Columns in each group.
     count: usize,
+    /// Whether there is one row, which threads share by its columns.
+    is_one_row: bool,
     extras: Extras,
 }
 
@@ -70,7 +72,7 @@ impl Multiplier {
     fn run(&self, part: Part, finish: Finish) {
         let Multiplier { encoding, matrix_bytes, groups, count, .. } = *self;
         let (reads, width) = (part.reads, groups * count);
-        let pixels = part.items(width);
+        let (pixels, own) = if self.is_one_row { (0..1, part.range.clone()) } else { (part.items(width), 0..count) };
         let (scratch, tables) = part.scratch.split_at_mut(self.bands.scratch());
         let tables = bytemuck::must_cast_slice_mut::<_, i32>(tables);
         let (column_zeros, initial) = tables.split_at_mut_checked(width).unwrap_or_default();
@@ -85,26 +87,28 @@ impl Multiplier {
         }
         let (row_zero, is_offset) = (encoding.value(zero_code), column_zeros.iter().any(|&zero| zero != 0));
         self.bands.each(reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, pixels.clone(), &mut |block| {
-            let output = block.within(part.output, pixels.start, width);
+            let output = block.within(part.output, pixels.start, groups * own.len());
             for group in 0..groups {
                 let packed = &reads[1][(self.matrices.offset(block.image) + group) * matrix_bytes..][..matrix_bytes];
                 let initial = match &self.extras {
                     Extras::Nothing => &[],
-                    Extras::Bias(bias) => &bias.floats(reads[2])[group * count..][..count],
+                    Extras::Bias(bias) => &bias.floats(reads[2])[group * count..][own.clone()],
                     Extras::ZeroPoints { .. } => {
-                        let sums = typed::<i32>(&packed[matrix_bytes - 4 * count..]);
+                        let sums = &typed::<i32>(&packed[matrix_bytes - 4 * count..])[own.clone()];
                         initial.iter_mut().zip(sums).for_each(|(start, sum)| *start = sum.wrapping_mul(-row_zero));
                         bytemuck::must_cast_slice(initial)
                     }
                 };
                 let (rows, output) = (block.group(group), &mut output[group * count..]);
-                multiply(rows, Columns { arithmetic: encoding.arithmetic, packed, count, initial }, output, width);
+                let arithmetic = encoding.arithmetic;
+                let packed = &packed[own.start * rows.taps.len() * rows.depth * arithmetic.column_bytes()..];
+                multiply(rows, Columns { arithmetic, packed, count: own.len(), initial }, output, width);
                 if is_offset {
-                    let zeros = &column_zeros[group * count..][..count];
+                    let zeros = &column_zeros[group * count..][own.clone()];
                     encoding.correct(rows, row_zero, zeros, bytemuck::must_cast_slice_mut(output), width);
                 }
             }
-            finish(output, block.first * width);
+            finish(output, block.first * width + own.start);
         });
     }
 }
@@ -127,8 +131,12 @@ impl Lowering<'_> {
         let (dtype, tables) =
             if arithmetic == Arithmetic::Float { (DType::F32, 0) } else { (DType::I32, width + count) };
         let task = Task { scratch: tables + bands.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
-        let grain = Grain { unit: width, efficient_units: 2 * bands.block() };
-        let kernel = Multiplier { bands, encoding, matrices, matrix_bytes, groups, count, extras };
+        let is_one_row = shape.iter().product::<usize>() == count;
+        let grain = match is_one_row {
+            true => Grain { unit: COLUMN_GROUP, efficient_units: 256 },
+            false => Grain { unit: width, efficient_units: 2 * bands.block() },
+        };
+        let kernel = Multiplier { bands, encoding, matrices, matrix_bytes, groups, count, is_one_row, extras };
         self.produce(task, order, grain, Box::new(move |part, finish| kernel.run(part, finish)))
     }
 

@@ -14,6 +14,9 @@ use weft_graph::{DType, Node, Reduction, Result, geometry};
 /// Floats that an epilogue or a reduction takes at a time: enough to hide the cost of a call, and still in cache.
 const STRETCH: usize = 4096;
 
+/// Combines a row with running totals.
+type Merge = fn(&[f32], &mut [f32]);
+
 impl Lowering<'_> {
     pub(super) fn reduce(&mut self, node: &Node, op: Reduction, shape: &[usize]) -> Result<View> {
         let x = self.view(node.inputs[0]);
@@ -39,7 +42,7 @@ impl Lowering<'_> {
         let task =
             Task { scratch: breadth, flops: x.count() as f64, ..Task::new("reduce", &reads, DType::F32, &stored) };
         let result = self.planner.step(task, move |io| {
-            let (neutral, merge): (f32, fn(&[f32], &mut [f32])) = match op {
+            let (neutral, merge): (f32, Merge) = match op {
                 Reduction::Max => (f32::NEG_INFINITY, |row, totals| rows::zip(row, totals, Vector::max)),
                 Reduction::Min => (f32::INFINITY, |row, totals| rows::zip(row, totals, Vector::min)),
                 _ => (0.0, rows::add_to),

@@ -123,7 +123,7 @@ impl Lowering<'_> {
     }
 }
 
-/// How many elements the average of output `pixel` is over.
+/// How many elements the average of output `pixel` is over. Padding alone averages to zero.
 fn window_size(sweeps: &[Sweep], mut pixel: usize, count_padding: bool) -> f32 {
     let mut size = 1.0;
     for sweep in sweeps.iter().rev() {
@@ -131,5 +131,5 @@ fn window_size(sweeps: &[Sweep], mut pixel: usize, count_padding: bool) -> f32 {
         size *= if count_padding { sweep.padded_taps(position) } else { sweep.taps(position) }.len() as f32;
         pixel /= sweep.output;
     }
-    size
+    size.max(1.0)
 }

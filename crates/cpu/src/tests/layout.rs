@@ -62,3 +62,24 @@ fn joins_pads_and_gathers() {
         }])
     });
 }
+
+#[property]
+fn scatters() {
+    check(150, &["scatter", "pad and scatter"], 0.0, |case| {
+        let (mut x, mut shape) = operand(case)?;
+        let dtype = case.builder.dtype(x);
+        if case.random.bool() {
+            let pads: Vec<i64> = (0..2 * shape.len()).map(|_| case.random.i64(0..2)).collect();
+            let inputs = [x, case.builder.ints(&pads)?, case.builder.scalar(dtype, 7.0)?];
+            x = case.builder.add(Prim::Pad(PadMode::Constant), &inputs)?;
+            shape = case.builder.fact(x).checked_sizes()?;
+        }
+        let (leading, indexed) = (case.pick(&[&[][..], &[0], &[5], &[2, 3]]), case.size(shape.len()));
+        let sizes = shape[..indexed].iter().cycle().take(indexed * leading.iter().product::<usize>());
+        let indices: Vec<i64> = sizes.map(|&size| case.random.i64(-(size as i64)..size as i64)).collect();
+        let indices =
+            Tensor::from_ints(case.pick(&[DType::I32, DType::I64]), &[leading, &[indexed]].concat(), &indices)?;
+        let inputs = [x, case.feed(indices), case.input(dtype, &[leading, &shape[indexed..]].concat())?];
+        Ok(vec![case.builder.add(Prim::ScatterNd { combine: None }, &inputs)?])
+    });
+}

@@ -1,5 +1,5 @@
-//! Seeded property tests: each kernel, on odd sizes and layouts, against the reference evaluation, whole and cut into parts. They run natively,
-//! and on real vector instructions under `wasm-pack test`.
+//! Seeded property tests: each kernel, on odd sizes and layouts, against the reference evaluation, whole and cut into
+//! parts. They run natively, and on real vector instructions under `wasm-pack test`.
 
 mod elementwise;
 mod layout;
@@ -149,6 +149,7 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
         }
 
         crate::split::FORCED_THREADS.set(Some([1, 2, 1, 5][seed as usize % 4]));
+        crate::kernel::product::FORCED_TALL.set(Some(seed % 3 == 0));
         let mut segment = Segment::new(graph.clone(), &mut Weights::default(), context).unwrap();
         let wanted = vec![true; graph.outputs.len()];
         let results = pollster::block_on(segment.run(&case.feeds, &wanted, &mut workspace, context)).unwrap();

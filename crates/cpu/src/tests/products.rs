@@ -1,11 +1,12 @@
 use super::{Case, check, property, with_each_byte_dot};
+use crate::kernel::simd::HAS_BYTE_DOT;
 use weft_graph::{Cell, DType, Prim, Tensor, Unary};
 
 /// Shapes of two operands whose leading axes broadcast, either of which may be a vector.
 fn operand_shapes(case: &mut Case) -> [Vec<usize>; 2] {
-    let most_rows = case.pick(&[2, 9, 70]);
-    let (rows, depth, columns) = (case.size(most_rows), case.size(23), case.size(41));
-    let batch = case.sizes(2, 3);
+    let (most_rows, most_columns) = case.pick(&[(1, 130), (2, 41), (9, 41), (70, 41)]);
+    let (rows, depth, columns) = (case.size(most_rows), case.size(23), case.size(most_columns));
+    let batch = case.sizes(2, most_rows.min(3));
     [[rows, depth], [depth, columns]].map(|matrix| match case.random.usize(..8) {
         0 => vec![depth],
         1..4 => matrix.to_vec(),
@@ -62,7 +63,34 @@ fn block_quantised_products() {
         if case.random.bool() {
             inputs.push(case.weights(DType::F32, &table)?);
         }
-        case.add(Prim::BlockMatMul { bits, block }, &inputs)
+        case.add(Prim::BlockMatMul { bits, block, may_round: false }, &inputs)
+    });
+}
+
+#[property]
+fn four_bit_products_on_bytes() {
+    let kernels: &[&str] = if HAS_BYTE_DOT { &["four-bit matvec", "four-bit matmul"] } else { &["quantised matvec"] };
+    with_each_byte_dot(|| {
+        check(24, kernels, 2e-3, |case| {
+            let (block, rows) = (case.pick(&[32, 64, 128]), case.pick(&[1, 2, 4, 11]));
+            let (depth, columns) = (case.size(140), case.size(70));
+            // Each run of 32 is its own multiple of bytes that reach 127, which rounding leaves as they are.
+            let mut input = |at: usize| {
+                let (at, step) = (at % depth, 0.002 * (1 + at % depth / 32 + at / depth % 3) as f64);
+                step * if at % 32 == 0 { case.pick(&[-127.0, 127.0]) } else { case.random.i8(-127..).into() }
+            };
+            let inputs: Vec<f64> = (0..rows * depth).map(&mut input).collect();
+            let table = [columns, depth.div_ceil(block)];
+            let mut inputs = vec![
+                case.feed(Tensor::from_floats(DType::F32, &[rows, depth], &inputs)?),
+                case.weights(DType::U8, &[table[0], table[1], block / 2])?,
+                case.weights(DType::F32, &table)?,
+            ];
+            if case.random.bool() {
+                inputs.push(case.weights(DType::F32, &table)?);
+            }
+            case.add(Prim::BlockMatMul { bits: 4, block, may_round: true }, &inputs)
+        });
     });
 }
 

@@ -66,7 +66,7 @@ fn block_layer(g: &Grower, x: Value) -> Option<Value> {
         let zeros = g.floats(&tables, 0.0, top);
         inputs.push(if g.one_in(3) { zeros } else { g.unary(weft_graph::Unary::Floor, zeros)? });
     }
-    finished(g, g.add(Prim::BlockMatMul { bits, block }, &inputs)?)
+    finished(g, g.add(Prim::BlockMatMul { bits, block, may_round: false }, &inputs)?)
 }
 
 /// Weights that are large enough for the builder to leave them quantised.

@@ -103,7 +103,7 @@ fn tensors(prim: &Prim, inputs: &[&Fact]) -> Result<Vec<Fact>> {
             same_type(x.dtype, DType::F32)?;
             return Ok(vec![x.with_dtype(DType::U8), Fact::fixed(DType::F32, &[]), Fact::fixed(DType::U8, &[])]);
         }
-        Prim::BlockMatMul { bits, block } => like_x(network::block_matmul(inputs, *bits, *block)?),
+        Prim::BlockMatMul { bits, block, .. } => like_x(network::block_matmul(inputs, *bits, *block)?),
         Prim::Conv { .. } | Prim::ConvTranspose { .. } => Fact::new(floats(inputs)?, network::conv(prim, inputs)?),
         Prim::IntConv { .. } => Fact::new(DType::I32, network::int_conv(prim, inputs)?),
         Prim::Pool { op, kernel, window, ceil } => {

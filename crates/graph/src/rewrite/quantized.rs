@@ -239,7 +239,7 @@ fn block_matmul(p: &mut Pass, a: Value, weights: Value) -> Option<Value> {
     if (0..zeros.count()).any(|index| zeros.float_at(index) != f64::from(1 << (bits - 1))) {
         inputs.push(p.constant(zeros));
     }
-    p.emit(Prim::BlockMatMul { bits, block }, &inputs)
+    p.emit(Prim::BlockMatMul { bits, block, may_round: false }, &inputs)
 }
 
 /// Rows of codes, each plus `lift`, packed into whole blocks. Bytes that are so already are not copied.

@@ -29,7 +29,7 @@ pub fn evaluate(prim: &Prim, inputs: &[Tensor], outputs: &mut [Tensor]) -> Resul
             return sliding::pool(*op, &window.sweeps(&x.shape()[2..], kernel, *ceil)?, x, outputs);
         }
         Prim::MatMul | Prim::IntMatMul => product::matmul(inputs, shape)?,
-        Prim::BlockMatMul { bits, block } => product::blocked(inputs, *bits, *block, shape)?,
+        Prim::BlockMatMul { bits, block, .. } => product::blocked(inputs, *bits, *block, shape)?,
         Prim::Conv { window, groups } => sliding::conv(inputs, window, *groups, shape)?,
         Prim::IntConv { window, groups } => sliding::int_conv(inputs, window, *groups, shape)?,
         Prim::ConvTranspose { window, groups, output_padding, output_sizes } => {

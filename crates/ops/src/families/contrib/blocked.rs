@@ -39,8 +39,8 @@ fn unpack(b: &mut Builder, bytes: Value, bits: usize, count: Size) -> Result<Val
 }
 
 fn matmul_bits(node: &Node, b: &mut Builder) -> Result<Value> {
-    // It allows a less exact product, and does not ask for one.
-    node.ignore(&["accuracy_level"]);
+    // A level allows a less exact product, and does not ask for one. Level 4 is int8.
+    let may_round = node.get("accuracy_level", 0i64)? == 4;
     only(node, &[("weight_prepacked", 0)])?;
     let (depth, columns): (usize, usize) = (node.required("K")?, node.required("N")?);
     let (bits, block, [a, codes, scales]) = (code_bits(node)?, positive(node, "block_size")?, node.inputs()?);
@@ -54,7 +54,7 @@ fn matmul_bits(node: &Node, b: &mut Builder) -> Result<Value> {
         tables.push(cast_like(b, zeros, a)?);
     }
     let y = match node.optional(4) {
-        None => b.add(Prim::BlockMatMul { bits, block }, &[&[a, codes], &tables[..]].concat())?,
+        None => b.add(Prim::BlockMatMul { bits, block, may_round }, &[&[a, codes], &tables[..]].concat())?,
         // Each input feature names its own block, so the blocks are scattered and the weights must be decoded.
         Some(groups) => {
             let (groups, rows) = (b.slice(groups, 0, 0, depth as i64)?, b.reshape_to(codes, &[columns, -1])?);

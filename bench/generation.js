@@ -1,0 +1,28 @@
+// Text generation as an app does it: through @huggingface/transformers, with a new sequence length for every token.
+import { ISOLATION } from '../scripts/lib/server.js';
+import { startSite } from '../scripts/lib/site.js';
+import { buildClientApp, callApp, languageModel, PEER_FILES } from '../tests/clients/driver.js';
+import { figure, printTable, times } from './harness.js';
+
+const TOKENS = 128;
+const QUESTION = 'Explain how cloth is woven on a loom.';
+
+/** @param {import('./harness.js').Bench} bench */
+export async function generation({ browser, threads: numThreads }) {
+  const args = [await languageModel(), QUESTION, TOKENS];
+  const site = await startSite({ browser, mounts: { '/app': await buildClientApp() }, headers: ISOLATION });
+  try {
+    const ours = await callApp(site, '/app/vite/', { numThreads }, 'generate', args);
+    const peer = await callApp(site, '/app/on-peer/', { numThreads, wasmPaths: PEER_FILES }, 'generate', args);
+    const rows = Object.entries({ Weft: ours.result, Peer: peer.result }).map(([name, result]) => ({
+      Runtime: name,
+      'First token ms': figure(result.firstTokenMs),
+      'Tokens a second': figure(result.tokensPerSecond),
+      'Speed-up': times(result.tokensPerSecond / peer.result.tokensPerSecond),
+      Begins: `${result.text.replace(/\s+/g, ' ').slice(0, 48)}…`,
+    }));
+    printTable(`Generating ${TOKENS} tokens with four-bit SmolLM2-135M`, rows);
+  } finally {
+    await site.close();
+  }
+}
