@@ -1,7 +1,7 @@
 // A model on a list of devices, with the CPU behind them. Its work waits for those devices, and so is always a task.
 import type * as Glue from '../generated/core.js';
 import type { Core, HostTensor } from './core.js';
-import { copyOf } from './elements.js';
+import { copyOf, toStorage } from './elements.js';
 import {
   type Cancellable,
   type Description,
@@ -130,7 +130,7 @@ export class DeviceEngine implements Engine {
     const { guard } = this;
     const download = async () => {
       const task = guard.call(() => handle.download());
-      return (await finish<HostTensor>(guard, task)).data;
+      return toStorage(result.type, (await finish<HostTensor>(guard, task)).data);
     };
     return { ...result, location: target?.location, download, dispose: () => guard.call(() => handle.dispose()) };
   }

@@ -184,9 +184,10 @@ fn address(tensor: &Rc<dyn DeviceTensor>) -> *const () {
 /// `taken` holds the device tensors that have an owner already.
 async fn deliver(mut result: Datum, destination: &Destination, taken: &mut HashSet<*const ()>) -> Result<Datum> {
     let (backend, target) = match destination {
-        Destination::Host => return Ok(Datum::Host(result.into_host().await?)),
-        Destination::Device(backend) => (backend, None),
+        // Nothing can be left on a device that is gone for good.
+        Destination::Device(backend) if backend.lost().is_none() => (backend, None),
         Destination::Into(backend, target) => (backend, Some(target)),
+        _ => return Ok(Datum::Host(result.into_host().await?)),
     };
     if let Some(target) = target {
         let (dtype, shape) = (result.dtype(), result.shape());

@@ -74,8 +74,6 @@ impl Placed {
     pub fn destination(&self, backends: &[Rc<dyn Interop>]) -> Result<Destination> {
         Ok(match self.backend(backends)? {
             None => Destination::Host,
-            // Nothing can be left on a device that is gone for good.
-            Some(backend) if self.resource().is_undefined() && backend.lost().is_some() => Destination::Host,
             Some(backend) if self.resource().is_undefined() => Destination::Device(backend.clone()),
             Some(backend) => Destination::Into(backend.clone(), self.wrap(&**backend, true)?),
         })

@@ -7,7 +7,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::{JsFuture, future_to_promise, spawn_local};
+use wasm_bindgen_futures::JsFuture;
 use web_sys::GpuShaderModuleDescriptor;
 use web_sys::{GpuAdapter, GpuAutoLayoutMode, GpuBindGroupLayout, GpuComputePipeline, GpuComputePipelineDescriptor};
 use web_sys::{GpuDevice, GpuDeviceDescriptor, GpuProgrammableStage, GpuQueue, GpuRequestAdapterOptions};
@@ -25,6 +25,10 @@ const LOSS_DELAY: u32 = 200;
 extern "C" {
     #[wasm_bindgen(js_name = setTimeout)]
     fn set_timeout(callback: &Function, milliseconds: u32);
+
+    type Thenable;
+    #[wasm_bindgen(method)]
+    fn then(this: &Thenable, callback: &JsValue);
 }
 
 thread_local!(static KNOWN: RefCell<Vec<Rc<Gpu>>> = RefCell::default());
@@ -96,15 +100,16 @@ async fn request_device(flags: &JsValue) -> Result<JsValue> {
 }
 
 /// While it is asked for, the shared device is a promise, so that sessions that start together get the same one.
-fn share_device(flags: &JsValue) -> JsValue {
-    let owner = flags.clone();
-    let request = future_to_promise(async move {
-        let device = request_device(&owner).await;
-        assign(&owner, "device", device.as_ref().unwrap_or(&JsValue::UNDEFINED));
-        Ok(device.map_err(JsError::from)?)
-    });
-    assign(flags, "device", &request);
-    request.into()
+/// After a failure that gives undefined, and each of them asks for itself.
+async fn share_device(flags: &JsValue) -> Result<JsValue> {
+    let mut settle = None;
+    assign(flags, "device", &Promise::<JsValue>::new(&mut |resolve, _| settle = Some(resolve)));
+    let device = request_device(flags).await;
+    let shared = &device.clone().unwrap_or_default();
+    assign(flags, "device", shared);
+    // Resolving a promise cannot throw.
+    drop(settle.map(|settle| settle.unchecked_ref::<Function>().call1(&JsValue::UNDEFINED, shared)));
+    device
 }
 
 impl Gpu {
@@ -112,10 +117,13 @@ impl Gpu {
     pub async fn acquire(given: &JsValue, flags: &JsValue) -> Result<Rc<Gpu>> {
         let mut candidate = if given.is_object() { given.clone() } else { member(flags, "device") };
         for _ in 0..3 {
-            if !candidate.is_object() {
-                candidate = share_device(flags);
+            let mut device = candidate.clone();
+            if device.is_object() {
+                device = JsFuture::from(Promise::resolve(&device)).await.map_err(describe)?;
             }
-            let device = JsFuture::from(Promise::resolve(&candidate)).await.map_err(describe)?;
+            if !device.is_object() {
+                device = share_device(flags).await?;
+            }
             let gpu = Gpu::of(device.clone().unchecked_into());
             // The news of an earlier loss comes before this answer.
             drop(gpu.checked(|| Ok(())).await);
@@ -151,12 +159,14 @@ impl Gpu {
             largest_buffer: (limits.max_buffer_size() as u32).min(1 << 31) / 16 * 16,
             channels_last: true,
         };
-        let (loss, news) = (Rc::new(OnceCell::new()), JsFuture::from(device.lost()));
+        let loss = Rc::new(OnceCell::new());
         let noted = loss.clone();
-        spawn_local(async move {
-            let message = news.await.map(|info| info.message()).unwrap_or_default();
-            noted.get_or_init(|| if message.is_empty() { "it was destroyed".into() } else { message });
+        // Not a spawned future: with shared memory that would hear of the loss only in a later task.
+        let note = Closure::once_into_js(move |info: JsValue| {
+            let message = member(&info, "message").as_string().filter(|message| !message.is_empty());
+            noted.get_or_init(|| message.unwrap_or_else(|| "it was destroyed".into()));
         });
+        device.lost().unchecked_ref::<Thenable>().then(&note);
         let (most_groups, has_timestamps) = (limits.max_compute_workgroups_per_dimension(), features.has(FEATURES[2]));
         Gpu {
             queue: device.queue(),

@@ -242,7 +242,7 @@ impl Lowering<'_> {
             Prim::TopK { axis: along, largest } => return self.top(first(), axis(along)?, largest, shape),
             Prim::DynamicQuantize => return self.dynamic_quantize(first()),
             Prim::MatMul | Prim::IntMatMul => self.matmul(operands, shape)?,
-            Prim::BlockMatMul { bits, block } => self.block_matmul(operands, bits, block)?,
+            Prim::BlockMatMul { bits, block, .. } => self.block_matmul(operands, bits, block)?,
             Prim::Conv { ref window, groups } | Prim::IntConv { ref window, groups } => {
                 self.conv(operands, window, groups, shape)?
             }

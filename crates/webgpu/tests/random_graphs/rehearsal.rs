@@ -102,7 +102,7 @@ impl DeviceSegment for Segment {
 #[test]
 fn every_kernel_is_valid_wgsl_with_and_without_each_feature() {
     let seen = Rc::new(RefCell::new(HashSet::new()));
-    for seed in 0..seeds(100, 2000) {
+    for seed in 0..seeds(160, 2000) {
         let has = |bit: u64| (seed / 2) >> bit & 1 == 0;
         let features =
             Abilities { has_f16: has(0), has_subgroups: has(1), has_packed_dot: has(2), ..Default::default() };

@@ -130,7 +130,17 @@ impl Context {
         outcome.map_err(|thrown| self.explain(&thrown))
     }
 
-    pub fn explain(&self, thrown: &JsValue) -> Error {
+    /// The same for a call on tensors whose types and shapes have been checked.
+    pub fn on_tensors<T>(&self, outcome: Thrown<T>) -> Result<T> {
+        const UNFIT: &str =
+            "an MLTensor is destroyed, not readable, or from another context, such as one that was lost";
+        outcome.map_err(|thrown| match self.explain(&thrown) {
+            error if self.is_lost() || get(&thrown, "name") == "UnknownError" => error,
+            error => error.within(&UNFIT),
+        })
+    }
+
+    fn explain(&self, thrown: &JsValue) -> Error {
         if self.probe() { error!("the WebNN context was lost, and its tensors with it") } else { error_of(thrown) }
     }
 }

@@ -9,7 +9,7 @@ mod tensor;
 use crate::limits::natural;
 use crate::lower;
 use crate::recipe::Recipe;
-use bindings::{get, set};
+use bindings::set;
 use build::{Plate, SharedConstants, name};
 use context::{Context, Owned, Request};
 use js_sys::Object;
@@ -97,13 +97,7 @@ impl Backend for WebNn {
 }
 
 fn dispatch(context: &Context, graph: &Owned, inputs: &Object, outputs: &Object) -> Result<()> {
-    context.raw.dispatch(&graph.0, inputs, outputs).map_err(|thrown| match context.explain(&thrown) {
-        // Types and shapes have been checked.
-        error if get(&thrown, "name") == "TypeError" => {
-            error.within(&"an MLTensor is from another context than the session's, or has been destroyed")
-        }
-        error => error,
-    })
+    context.on_tensors(context.raw.dispatch(&graph.0, inputs, outputs))
 }
 
 /// Fills `target` from the host or from another tensor of its type and shape.
@@ -129,7 +123,7 @@ async fn copy_within(context: &Context, source: &MlTensor, target: &MlTensor) ->
     let (dtype, shape) = (natural(source.dtype()), source.shape());
     let mut recipe = Recipe::new(context.limits.clone());
     let input = recipe.input(0, dtype, shape, false);
-    let output = lower::distinct(&mut recipe, input);
+    let output = recipe.distinct(input);
     let known = context.pool.borrow().copiers.iter().find(|copier| copier.0 == dtype && copier.1 == shape).cloned();
     let graph = match known {
         Some((.., graph)) => graph,

@@ -129,6 +129,12 @@ impl Segment {
             return Err(Fault::Declined { origins: Vec::new(), reason });
         }
         let needed = recipe.needed_by(&results);
+        if let Some(first) = recipe.first_overweight(&needed) {
+            // All that follows goes too, or the model would cross over at every later product.
+            let origins = self.graph.nodes.iter().map(|node| node.origin).skip_while(|&origin| origin != first);
+            let reason = "the graph has more quantised weights than Chromium's WebNN can build".into();
+            return Err(Fault::Declined { origins: origins.collect(), reason });
+        }
         self.shared.extend(&self.context, recipe, &needed, &self.weights).await?;
         let is_work =
             |&step: &usize| needed[step] && matches!(recipe.steps[step].source, Source::Call(_) | Source::Item(..));

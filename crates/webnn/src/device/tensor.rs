@@ -120,15 +120,15 @@ impl MlTensor {
             if natural(self.dtype) == self.wire { tensor.clone() } else { Constant::converted(tensor, self.wire)? },
         );
         let packed = (self.wire.bits() < 8).then(|| converted.pack()).transpose()?;
-        context.checked(context.raw.write_tensor(&self.resource, packed.as_deref().unwrap_or(converted.bytes())))
+        context.on_tensors(context.raw.write_tensor(&self.resource, packed.as_deref().unwrap_or(converted.bytes())))
     }
 
     /// Starts the readback at once, so that several can be under way together.
     pub fn read(&self) -> Result<impl Future<Output = Result<Tensor>> + use<>> {
         let (context, dtype, wire, shape) = (self.context()?, self.dtype, self.wire, self.shape.clone());
-        let reading = JsFuture::from(context.checked(context.raw.read_tensor(&self.resource))?);
+        let reading = JsFuture::from(context.on_tensors(context.raw.read_tensor(&self.resource))?);
         Ok(async move {
-            let bytes = Uint8Array::new(&context.checked(reading.await)?);
+            let bytes = Uint8Array::new(&context.on_tensors(reading.await)?);
             let mut tensor = Tensor::zeros(wire, &shape)?;
             if wire.bits() < 8 {
                 let mut packed = try_filled(0, bytes.length() as usize)?;

@@ -88,7 +88,7 @@ fn below(r: &mut Recipe, x: Operand, limit: f64, then: Operand, otherwise: Opera
 // Chromium's `sqrt`, `exp` and `log` turn NaN and infinity into numbers, and go wrong in float32's top two binades.
 // Each of the three keeps its argument or its result away from there, and passes NaN and infinity through.
 
-pub fn sqrt(r: &mut Recipe, x: Operand) -> Operand {
+fn sqrt(r: &mut Recipe, x: Operand) -> Operand {
     let root = r.function("sqrt", x, &[]);
     with_large(r, x, root, |r, quarter| {
         let half = r.function("sqrt", quarter, &[]);

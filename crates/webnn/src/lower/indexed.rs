@@ -68,7 +68,7 @@ fn rows(r: &mut Recipe, site: &Site, prim: &Prim) -> Result<(Operand, Operand)> 
 fn advanced(r: &mut Recipe, rows: Operand, indices: Operand, size: usize, stride: usize) -> Operand {
     let indices = from_front(r, indices, size);
     let offsets = if stride == 1 { indices } else { r.with_number(Binary::Mul, indices, stride as f64) };
-    r.binary(Binary::Add, rows, offsets)
+    if r.bounds(rows) == Bounds(0.0, 0.0) { offsets } else { r.binary(Binary::Add, rows, offsets) }
 }
 
 pub fn pick(r: &mut Recipe, site: &Site, prim: &Prim) -> Result<Operand> {
@@ -81,8 +81,28 @@ pub fn scatter(r: &mut Recipe, site: &Site, prim: &Prim) -> Result<Operand> {
     let (shape, written) = (r.shape(matrix), r.count(rows));
     let rows = r.cast(rows, DType::I32);
     let (rows, updates) = (r.reshape(rows, &[written, 1]), r.reshape(site.inputs[2], &[written, shape[1]]));
-    let (carried, bounds) = r.carried("scatterND", "input", &[matrix, updates]);
+    if written > 1 {
+        // Of two updates to one place ONNX's runtimes keep the last, and Chromium adds them up. Each update finds out
+        // whether it is alone by writing its number and reading that back.
+        let numbers = r.table(DType::I32, &[written], &|at| at as f64 + 1.0);
+        let zero = r.scalar_like(numbers, 0.0);
+        let blank = r.expand(zero, &shape[..1]);
+        let marked = write(r, blank, rows, numbers);
+        r.steps[marked.0].bounds = Bounds::of(r.dtype(marked));
+        let found = r.gather(marked, 0, rows);
+        let is_alone = r.binary(Binary::Equal, found, numbers);
+        let is_repeated = r.not(is_alone);
+        r.assume_none(
+            is_repeated,
+            Breach::Unsupported("an index is repeated, and WebNN does not say which update wins"),
+        );
+    }
+    Ok(write(r, matrix, rows, updates))
+}
+
+fn write(r: &mut Recipe, x: Operand, rows: Operand, updates: Operand) -> Operand {
+    let (carried, bounds) = r.carried("scatterND", "input", &[x, updates]);
     let args = [("indices", Arg::Operand(rows)), ("updates", Arg::Operand(carried[1]))];
-    let result = r.apply("scatterND", carried[0], &args, &[], &shape);
-    Ok(r.landed(result, matrix, bounds))
+    let result = r.apply("scatterND", carried[0], &args, &[], &r.shape(x));
+    r.landed(result, x, bounds)
 }

@@ -3,7 +3,7 @@
 
 use super::{Site, functions, layout, quantized};
 use crate::limits::natural;
-use crate::recipe::{Arg, Bounds, Call, Operand, Recipe, Source};
+use crate::recipe::{Arg, Bounds, Call, Operand, Recipe, Source, count};
 use weft_graph::{Binary, DType, Expr, Result, Term};
 
 pub fn map(r: &mut Recipe, expr: &Expr, site: &Site) -> Result<Operand> {
@@ -106,9 +106,7 @@ fn absorb(r: &mut Recipe, x: Operand, constant: Operand, role: &'static str) -> 
     }
     let (op, args, mut options) = (*op, args.clone(), options.clone());
     let aligned = r.ranked(constant, shape.len());
-    if r.shape(aligned)[axes.clone()] != shape[axes.clone()]
-        || r.count(constant) != crate::recipe::count(&shape[axes.clone()])
-    {
+    if r.shape(aligned)[axes.clone()] != shape[axes.clone()] || r.count(constant) != count(&shape[axes.clone()]) {
         return None;
     }
     options.push((role, Arg::Operand(r.reshape(constant, &shape[axes]))));

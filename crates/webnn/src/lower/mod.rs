@@ -14,8 +14,9 @@ mod window;
 
 use crate::Limits;
 use crate::limits::natural;
-use crate::recipe::{Arg, Bounds, Operand, Recipe, Source};
+use crate::recipe::{Bounds, Breach, Operand, Recipe, Source};
 use std::rc::Rc;
+use weft_graph::{Binary, Pooling, geometry};
 use weft_graph::{DType, Fact, Graph, Node, Prim, Result, Specialized, Tensor, Value, bail, error, reference};
 
 /// How a run gets one of a segment's outputs.
@@ -109,16 +110,9 @@ pub fn lower(
     let flags = (!flags.is_empty()).then(|| {
         recipe.origin = recipe.step(flags[0]).origin;
         let joined = recipe.concat(&flags, 0);
-        distinct(&mut recipe, joined)
+        recipe.distinct(joined)
     });
     Ok(Lowered { recipe, outputs, flags })
-}
-
-/// A step of its own with `x`'s elements: a graph's output cannot be an input, a constant or another output.
-pub fn distinct(r: &mut Recipe, x: Operand) -> Operand {
-    let shape = r.shape(x);
-    // `identity` takes fewer types.
-    r.apply("reshape", x, &[("newShape", Arg::sizes(&shape))], &[], &shape)
 }
 
 impl Lowering<'_> {
@@ -162,7 +156,7 @@ impl Lowering<'_> {
             r.assume_small(x, i32::MAX.into());
         }
         let x = r.cast(x, wire);
-        Ok(Output::Computed(distinct(r, x)))
+        Ok(Output::Computed(r.distinct(x)))
     }
 
     fn node(&mut self, node: &Node) -> Result<()> {
@@ -218,7 +212,7 @@ fn enter(r: &mut Recipe, index: usize, dtype: DType, shape: &[usize], on_device:
             r.assume(
                 input,
                 Bounds::of(wire),
-                crate::recipe::Breach::Unsupported("its input does not fit in int32, the context's widest integer"),
+                Breach::Unsupported("its input does not fit in int32, the context's widest integer"),
             )
         }
         _ => r.bounded(input, Bounds::of(dtype)),
@@ -235,9 +229,7 @@ fn primitive(r: &mut Recipe, prim: &Prim, site: &Site) -> Result<Vec<Operand>> {
     }
     Ok(vec![match *prim {
         _ if prim.is_reshape() => x,
-        Prim::Transpose { ref permutation } => {
-            r.transpose(x, &weft_graph::geometry::permutation(permutation, site.shape.len())?)
-        }
+        Prim::Transpose { ref permutation } => r.transpose(x, &geometry::permutation(permutation, site.shape.len())?),
         Prim::Slice => layout::slice(r, site)?,
         Prim::Expand => r.expand(x, &site.shape),
         Prim::Concat { axis } => layout::concat(r, site, axis)?,
@@ -250,15 +242,13 @@ fn primitive(r: &mut Recipe, prim: &Prim, site: &Site) -> Result<Vec<Operand>> {
         Prim::Map(ref expr) => map::map(r, expr, site)?,
         Prim::Reduce { op, .. } => rows::reduce(r, site, op)?,
         Prim::ArgReduce { axis, largest, last_index, .. } => rows::arg_reduce(r, site, axis, largest, last_index)?,
-        Prim::Accumulate { op: weft_graph::Binary::Add, exclusive, reverse } => {
-            rows::accumulate(r, site, exclusive, reverse)?
-        }
+        Prim::Accumulate { op: Binary::Add, exclusive, reverse } => rows::accumulate(r, site, exclusive, reverse)?,
         Prim::Norm { axis, epsilon, center } => rows::norm(r, site, axis, epsilon, center)?,
         Prim::Softmax { axis, log } => rows::softmax(r, site, axis, log)?,
         Prim::MatMul => product::matmul(r, x, site.inputs[1]),
         Prim::Attention { scale, zero_masked_rows } => product::attention(r, site, scale, zero_masked_rows),
         Prim::IntMatMul => quantized::int_matmul(r, site)?,
-        Prim::BlockMatMul { bits, block } => quantized::block_matmul(r, site, bits, block)?,
+        Prim::BlockMatMul { bits, block, .. } => quantized::block_matmul(r, site, bits, block),
         Prim::IntConv { ref window, groups } => quantized::int_conv(r, site, window, groups)?,
         Prim::DynamicQuantize => return Ok(quantized::dynamic(r, x)),
         Prim::Conv { ref window, groups } => window::conv(r, &site.inputs, window, groups)?,
@@ -276,13 +266,11 @@ fn primitive(r: &mut Recipe, prim: &Prim, site: &Site) -> Result<Vec<Operand>> {
 fn lacks(prim: &Prim) -> Option<&'static str> {
     Some(match prim {
         Prim::TopK { .. } => "WebNN has no operator that sorts",
-        Prim::Accumulate { op, .. } if *op != weft_graph::Binary::Add => {
-            "WebNN has running sums, but not running products"
-        }
+        Prim::Accumulate { op, .. } if *op != Binary::Add => "WebNN has running sums, but not running products",
         Prim::ScatterElements { combine: Some(_), .. } | Prim::ScatterNd { combine: Some(_) } => {
             "WebNN's scatters have no reduction"
         }
-        Prim::Pool { op: weft_graph::Pooling::MaxWithIndices { .. }, .. } => "WebNN's maxPool2d gives no indices",
+        Prim::Pool { op: Pooling::MaxWithIndices { .. }, .. } => "WebNN's maxPool2d gives no indices",
         Prim::Recurrent { .. } => return recurrent::lacks(prim),
         _ => return None,
     })

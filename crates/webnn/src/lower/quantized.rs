@@ -38,7 +38,7 @@ pub fn unpacked(r: &mut Recipe, x: Operand) -> Operand {
 fn tables(r: &mut Recipe, x: Operand, scale: Operand, zero: Option<Operand>, dtype: DType) -> Option<[Operand; 2]> {
     let scale = r.ranked(scale, r.shape(x).len());
     let (shape, Bounds(low, high)) = (r.shape(scale), r.bounds(scale));
-    if !r.is_constant(scale) || !(low > 0.0 && high.is_finite()) || shape.iter().filter(|&&size| size > 1).count() > 1 {
+    if !(r.is_constant(scale) && low > 0.0 && high.is_finite()) || shape.iter().filter(|&&size| size > 1).count() > 1 {
         return None;
     }
     let zeros = match zero {
@@ -157,37 +157,56 @@ pub fn int_conv(r: &mut Recipe, site: &Site, window: &Window, groups: usize) -> 
 }
 
 /// The weights stay packed where the context has a four-bit type, and are dequantised as part of the graph.
-pub fn block_matmul(r: &mut Recipe, site: &Site, bits: usize, block: usize) -> Result<Operand> {
-    let (a, scales, tensor) = (site.inputs[0], site.inputs[2], site.constant(1, "quantised weights")?);
-    let (columns, blocks) = (tensor.shape()[0], tensor.shape()[1]);
+pub fn block_matmul(r: &mut Recipe, site: &Site, bits: usize, block: usize) -> Operand {
+    let (a, scales, zeros) = (site.inputs[0], site.inputs[2], site.inputs.get(3).copied());
+    let (columns, blocks) = (r.shape(scales)[0], r.shape(scales)[1]);
+    let (matrix, middle) = ([columns, blocks * block], f64::from(1 << (bits - 1)));
     let takes = |dtype| r.limits.takes("dequantizeLinear", "input", dtype);
-    let (form, dtype, lost) = match bits {
-        2 => (Form::Crumbs, DType::U8, 0.0),
-        4 if takes(DType::U4) => (Form::Plain, DType::U4, 0.0),
-        4 => (Form::SignedNibbles, DType::I4, 8.0),
-        _ => (Form::Plain, DType::U8, 0.0),
+    // How to store the codes, and what that takes off each.
+    let storage = match bits {
+        4 if takes(DType::U4) => Some((Form::Plain, DType::U4, 0.0)),
+        4 if takes(DType::I4) => Some((Form::SignedNibbles, DType::I4, 8.0)),
+        8 if takes(DType::U8) => Some((Form::Plain, DType::U8, 0.0)),
+        _ => None,
     };
-    let stored = r.formed(tensor, form, dtype, &[columns, blocks * block]);
-    let middle = f64::from(1 << (bits - 1)) - lost;
-    let own_zeros = site.inputs.get(3).copied();
+    let stored = storage.zip(site.constants[1]);
     // `dequantizeLinear` is promised only for positive scales and whole zero points.
-    let is_plain = own_zeros.is_none() && site.constants[2].is_some_and(|scales| Bounds::of_elements(scales).0 > 0.0);
-    let table = if is_plain { [columns, blocks] } else { [1, 1] };
-    let scale = if is_plain { scales } else { r.table(site.dtype, &table, &|_| 1.0) };
-    let zero = codes(r, dtype, &table, &|_| middle);
-    let mut weights = linear(r, "dequantizeLinear", [stored, scale, zero], site.dtype);
-    if !is_plain {
-        weights = r.reshape(weights, &[columns * blocks, block]);
-        if let Some(zeros) = own_zeros {
-            let offsets = r.with_number(Binary::Sub, zeros, middle + lost);
-            let offsets = r.reshape(offsets, &[columns * blocks, 1]);
-            weights = r.binary(Binary::Sub, weights, offsets);
+    let is_positive = |scales| Bounds::of_elements(scales).0 > 0.0;
+    let is_scaled = stored.is_some() && zeros.is_none() && site.constants[2].is_some_and(is_positive);
+    let mut weights = match stored {
+        Some(((form, dtype, lost), tensor)) => {
+            let table = if is_scaled { [columns, blocks] } else { [1, 1] };
+            let scale = if is_scaled { scales } else { r.table(site.dtype, &table, &|_| 1.0) };
+            let operands = [r.formed(tensor, form, dtype, &matrix), scale, codes(r, dtype, &table, &|_| middle - lost)];
+            linear(r, "dequantizeLinear", operands, site.dtype)
         }
-        let scales = r.reshape(scales, &[columns * blocks, 1]);
-        weights = r.binary(Binary::Mul, weights, scales);
-        weights = r.reshape(weights, &[columns, blocks * block]);
+        None => {
+            let codes = split_bytes(r, site.inputs[1], bits, site.dtype);
+            r.with_number(Binary::Sub, codes, middle)
+        }
+    };
+    if !is_scaled {
+        let offsets = zeros.map(|zeros| (Binary::Sub, r.with_number(Binary::Sub, zeros, middle)));
+        weights = r.reshape(weights, &[columns * blocks, block]);
+        for (op, table) in offsets.into_iter().chain([(Binary::Mul, scales)]) {
+            let column = r.reshape(table, &[columns * blocks, 1]);
+            weights = r.binary(op, weights, column);
+        }
     }
-    let depth = r.shape(a).last().copied().unwrap_or(1);
+    let (weights, depth) = (r.reshape(weights, &matrix), r.shape(a).last().copied().unwrap_or(1));
     let weights = r.part(weights, 1, 0, depth);
-    Ok(product::gemm(r, a, weights, true))
+    product::gemm(r, a, weights, true)
+}
+
+/// A row of floats for each byte, with its codes from the lowest bits up. Even float16 does this exactly.
+fn split_bytes(r: &mut Recipe, bytes: Operand, bits: usize, dtype: DType) -> Operand {
+    let column = r.reshape(bytes, &[r.count(bytes), 1]);
+    let floats = r.cast(column, dtype);
+    let [with_higher, higher] = [0, 1].map(|further| {
+        let shifts = r.table(dtype, &[8 / bits], &|code| 1.0 / f64::from(1 << ((code + further) * bits)));
+        let shifted = r.binary(Binary::Mul, floats, shifts);
+        r.function("floor", shifted, &[])
+    });
+    let higher = r.with_number(Binary::Mul, higher, f64::from(1 << bits));
+    r.binary(Binary::Sub, with_higher, higher)
 }

@@ -2,7 +2,7 @@
 
 use super::Site;
 use crate::recipe::{Arg, Bounds, Breach, Operand, Recipe, Source};
-use weft_graph::{Cell, Prim, Result, Unary, bail};
+use weft_graph::{Cell, Prim, Result, Unary, bail, ensure};
 
 fn activation(function: &Unary) -> Option<&'static str> {
     match function {
@@ -31,6 +31,8 @@ pub fn layer(r: &mut Recipe, site: &Site, prim: &Prim) -> Result<Vec<Operand>> {
         bail!("{}", lacks(prim).unwrap_or_default())
     };
     let (inputs, [steps, batch, hidden]) = (&site.inputs, [0, 1, 2].map(|axis| site.shape[axis]));
+    let has_peepholes = inputs.get(7).is_some_and(|&weights| r.bounds(weights) != Bounds(0.0, 0.0));
+    ensure!(!has_peepholes, "the peepholes of WebNN's lstm give other results than ONNX's");
     let whole = Bounds(steps as f64, steps as f64);
     r.assume(inputs[4], whole, Breach::Unsupported("WebNN's lstm and gru have no sequence_lens"));
     let gates = cell.gates() * hidden;
@@ -52,7 +54,7 @@ pub fn layer(r: &mut Recipe, site: &Site, prim: &Prim) -> Result<Vec<Operand>> {
         ("direction", Arg::Word(if *reverse { "backward" } else { "forward" })),
         ("activations", Arg::Words(activations.iter().filter_map(activation).collect())),
     ];
-    options.extend(["initialCellState", "peepholeWeight"].into_iter().zip(inputs[6..].iter().map(|&x| directed(x))));
+    options.extend(inputs.get(6).map(|&x| ("initialCellState", directed(x))));
     let (op, states) = match *cell {
         Cell::Gru { linear_before_reset } => {
             options.push(("resetAfter", Arg::Flag(linear_before_reset)));

@@ -93,7 +93,7 @@ pub fn norm(r: &mut Recipe, site: &Site, axis: i64, epsilon: f32, center: bool) 
     let squares = r.binary(Binary::Mul, wide, wide);
     let mean = r.reduce(Reduction::Mean, squares, &axes, DType::F32);
     let raised = r.with_number(Binary::Add, mean, epsilon.into());
-    let deviation = functions::sqrt(r, raised);
+    let deviation = r.function("sqrt", raised, &[]);
     let normed = r.binary(Binary::Div, wide, deviation);
     Ok(r.cast(normed, site.dtype))
 }

@@ -2,7 +2,7 @@
 
 use super::Site;
 use super::layout::Order;
-use crate::recipe::{Arg, Named, Operand, Recipe, count};
+use crate::recipe::{Arg, Bounds, Named, Operand, Recipe, count};
 use weft_graph::{Binary, DType, Pooling, Prim, Result, Sweep, Window, bail, ensure};
 
 const ONE_ROW: Sweep = Sweep { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, before: 0, after: 0 };
@@ -54,7 +54,7 @@ impl Plane {
         order.restore(r, result)
     }
 
-    /// `inputs` are `x, filter, bias?`. `filter` names a layout, and orders the filter's first two axes to suit it.
+    /// `inputs` are `x, filter, bias?`. `filter` names a layout, and gives the transposition to it.
     fn convolve(
         self,
         r: &mut Recipe,
@@ -158,7 +158,7 @@ fn pool_plane(r: &mut Recipe, x: Operand, op: Pooling, sweeps: &[Sweep]) -> Resu
     let sizes: Vec<usize> = [1, 1].into_iter().chain(sweeps.iter().map(|sweep| sweep.output)).collect();
     let factors = r.table(DType::F32, &order.arrange(sizes), &|window| correction(op, sweeps, window));
     let mut stored = order.store(r, result);
-    if r.bounds(factors) != crate::recipe::Bounds(1.0, 1.0) {
+    if r.bounds(factors) != Bounds(1.0, 1.0) {
         let factors = r.cast(factors, r.dtype(stored));
         stored = r.binary(Binary::Mul, stored, factors);
     }

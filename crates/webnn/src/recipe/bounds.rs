@@ -119,7 +119,9 @@ impl Recipe {
         let flat = self.reshape(flags, &[self.count(flags)]);
         let any = self.reduce(Reduction::Max, flat, &[0], DType::Bool);
         let witness = Err(self.cast(any, DType::I32));
-        self.assumptions.push(Assumption { origin: self.origin, breach, bounds: Bounds::BOOLEAN, witness });
+        if self.assumptions.iter().all(|known| known.witness != witness) {
+            self.assumptions.push(Assumption { origin: self.origin, breach, bounds: Bounds::BOOLEAN, witness });
+        }
     }
 
     /// Assumes that a 64-bit `x` is small enough for an operator that takes only 32 bits.

@@ -16,8 +16,6 @@ pub enum Form {
     Packed,
     /// Bytes of two unsigned four-bit codes, which become signed by losing 8.
     SignedNibbles,
-    /// Bytes of four two-bit codes, which each get a byte.
-    Crumbs,
 }
 
 #[derive(Clone)]
@@ -38,7 +36,6 @@ impl Constant {
             }
             Form::Packed => from_bytes(self.tensor.pack()?),
             Form::SignedNibbles => from_bytes(try_collect(bytes.iter().map(|byte| byte ^ 0x88))?),
-            Form::Crumbs => Tensor::unpack(DType::U2, &[bytes.len().saturating_mul(4)], bytes),
         }
     }
 

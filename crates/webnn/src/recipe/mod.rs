@@ -9,6 +9,7 @@ mod arithmetic;
 mod bounds;
 mod constant;
 mod layout;
+mod sharing;
 
 pub use arithmetic::broadcast;
 pub use bounds::{Assumption, Bounds, Breach, EXACT_IN_FLOAT};
@@ -16,8 +17,13 @@ pub use constant::{Constant, Form};
 pub use layout::{channels_first, channels_last};
 
 use crate::Limits;
+use std::collections::HashMap;
 use std::rc::Rc;
 use weft_graph::{DType, Error, Result, ensure};
+
+/// Chromium's `build()` crashes the page at 2²⁷ weights that the graph itself turns into floats, and at half as many
+/// where `dequantizeLinear` has blocks.
+const MOST_DECODED: usize = 120_000_000;
 
 /// An index into [`Recipe::steps`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,6 +114,7 @@ pub struct Recipe {
     pub assumptions: Vec<Assumption>,
     /// The origin of the steps that are added next.
     pub origin: usize,
+    by_signature: HashMap<Vec<u8>, Operand>,
 }
 
 /// The number of elements, which stops at a size that no context takes.
@@ -117,7 +124,7 @@ pub fn count(shape: &[usize]) -> usize {
 
 impl Recipe {
     pub fn new(limits: Rc<Limits>) -> Recipe {
-        Recipe { limits, steps: Vec::new(), assumptions: Vec::new(), origin: 0 }
+        Recipe { limits, steps: Vec::new(), assumptions: Vec::new(), origin: 0, by_signature: HashMap::new() }
     }
 
     pub fn step(&self, x: Operand) -> &Step {
@@ -136,7 +143,25 @@ impl Recipe {
         count(&self.step(x).shape)
     }
 
+    /// Adds a step, unless the recipe has one like it.
     pub fn push(&mut self, source: Source, dtype: DType, shape: &[usize]) -> Operand {
+        let new = self.append(source, dtype, shape);
+        // What the limits rule out stays apart, so that every node that needs it is named.
+        let signature = sharing::signature(self.step(new)).filter(|_| self.check(self.step(new)).is_ok());
+        let first = signature.map_or(new, |signature| *self.by_signature.entry(signature).or_insert(new));
+        self.steps.truncate(new.0 + usize::from(first == new));
+        first
+    }
+
+    /// A step of its own with `x`'s elements: a graph's output cannot be an input, a constant or another output.
+    pub fn distinct(&mut self, x: Operand) -> Operand {
+        let shape = self.shape(x);
+        // `identity` takes fewer types.
+        let args = vec![("input", Arg::Operand(x)), ("newShape", Arg::sizes(&shape))];
+        self.append(Source::Call(Call { op: "reshape", args, options: Vec::new() }), self.dtype(x), &shape)
+    }
+
+    fn append(&mut self, source: Source, dtype: DType, shape: &[usize]) -> Operand {
         let (bounds, origin) = (Bounds::of(dtype), self.origin);
         self.steps.push(Step { source, dtype, shape: shape.into(), bounds, origin, fed_by: None, turned: None });
         Operand(self.steps.len() - 1)
@@ -215,6 +240,33 @@ impl Recipe {
             }
         }
         refusals
+    }
+
+    /// The origin at which the `needed` steps have read more weights than one graph may decode.
+    pub fn first_overweight(&self, needed: &[bool]) -> Option<usize> {
+        // For a step that comes of constants alone, the size of the largest result on the way to it.
+        let mut decoded: Vec<Option<usize>> = Vec::new();
+        let mut total = 0usize;
+        for (step, &is_needed) in self.steps.iter().zip(needed) {
+            let operands = step.operands();
+            let sizes = || operands.iter().map(|operand| decoded[operand.0]);
+            decoded.push(match &step.source {
+                Source::Constant(_) => Some(0),
+                Source::Call(call) if sizes().all(|size| size.is_some()) => {
+                    let is_blocked = call.op == "dequantizeLinear"
+                        && self.shape(operands[1]).iter().zip(&*step.shape).any(|(&part, &all)| 1 < part && part < all);
+                    sizes().flatten().chain([count(&step.shape).saturating_mul(1 + usize::from(is_blocked))]).max()
+                }
+                _ => {
+                    total = sizes().flatten().filter(|_| is_needed).fold(total, usize::saturating_add);
+                    None
+                }
+            });
+            if total > MOST_DECODED {
+                return Some(step.origin);
+            }
+        }
+        None
     }
 
     fn check(&self, step: &Step) -> Result<()> {

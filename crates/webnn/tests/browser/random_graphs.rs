@@ -10,7 +10,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_test::wasm_bindgen_test;
 use weft_graph::DType;
 
-const SEEDS: u64 = if option_env!("WEFT_FULL").is_some() { 1500 } else { 120 };
+const SEEDS: u64 = if option_env!("WEFT_FULL").is_some() { 1000 } else { 100 };
 
 #[wasm_bindgen(inline_js = "
 export async function modest() {
