@@ -4,7 +4,12 @@ interface MLTensor {
 }
 
 interface MLContext {
-  createTensor(descriptor: { dataType: string; shape: number[]; readable?: boolean; writable?: boolean }): Promise<MLTensor>;
+  createTensor(descriptor: {
+    dataType: string;
+    shape: number[];
+    readable?: boolean;
+    writable?: boolean;
+  }): Promise<MLTensor>;
   writeTensor(tensor: MLTensor, data: ArrayBufferView): void;
   destroy(): void;
 }

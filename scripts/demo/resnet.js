@@ -97,7 +97,9 @@ export function makeClassifier(models) {
     async () => {
       const weights = await hubFile('timm/resnet18.a1_in1k', 'model.safetensors', models);
       // timm's repository does not name ImageNet's classes. This one does.
-      const { id2label } = JSON.parse(readFileSync(await hubFile('microsoft/resnet-50', 'config.json', models), 'utf8'));
+      const { id2label } = JSON.parse(
+        readFileSync(await hubFile('microsoft/resnet-50', 'config.json', models), 'utf8'),
+      );
       const labels = Object.values(id2label).map((synonyms) => synonyms.split(',')[0]);
       say(`Writing ResNet-18 as ONNX into ${folder}`);
       mkdirSync(folder, { recursive: true });

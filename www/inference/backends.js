@@ -20,7 +20,7 @@ const INSECURE = 'It needs a page on HTTPS or localhost.';
 
 /** @returns {Omit<Backend, 'label'>} */
 function cpu() {
-  const threads = crossOriginIsolated ? 'with threads' : 'on one thread: this page is not cross-origin isolated';
+  const threads = crossOriginIsolated ? 'threads allowed' : 'one thread: this page is not cross-origin isolated';
   return { provider: { name: 'wasm' }, note: `WebAssembly SIMD, ${threads}` };
 }
 
@@ -36,7 +36,7 @@ async function webgpu() {
 
 /** @returns {Promise<Omit<Backend, 'label'>>} */
 async function webnn() {
-  const flag = 'This browser has no WebNN. In Chrome and Edge, try chrome://flags.';
+  const flag = 'This browser has no WebNN. Chrome and Edge have it behind a flag.';
   if (!navigator.ml) return { note: isSecureContext ? flag : INSECURE };
   let refusal;
   for (const deviceType of /** @type {const} */ (['npu', 'gpu', 'cpu'])) {
@@ -51,13 +51,17 @@ async function webnn() {
   throw refusal;
 }
 
+/** @param {unknown} error Chromium's begin with the name of the call. */
+const reasonIn = (error) =>
+  (error instanceof Error ? error.message : `${error}`).replace(/^Failed to execute .*?: /, '');
+
 /** @returns {Promise<Backend[]>} */
 export function findBackends() {
   const probes = Object.entries({ wasm: cpu, webgpu, webnn }).map(async ([name, probe]) => {
     try {
       return { label: LABELS[name], ...(await probe()) };
     } catch (error) {
-      return { label: LABELS[name], note: `The browser refused: ${error}` };
+      return { label: LABELS[name], note: reasonIn(error) };
     }
   });
   return Promise.all(probes);

@@ -42,7 +42,9 @@ async function compete({ entry, model: { source, externalData }, inputs, provide
   tell({ step: 'weighing its files' });
   const folder = new URL('.', entry).href;
   const fetched = performance.getEntriesByType('resource').map(({ name }) => name);
-  const sizes = await Promise.all([...new Set([entry, ...fetched])].filter((url) => url.startsWith(folder)).map(gzippedSize));
+  const sizes = await Promise.all(
+    [...new Set([entry, ...fetched])].filter((url) => url.startsWith(folder)).map(gzippedSize),
+  );
   return {
     version: ort.env.versions.weft ?? ort.env.versions.web,
     threads: ort.env.wasm.numThreads,

@@ -16,7 +16,8 @@ export function backendPicker(fieldset, type = 'radio') {
     fieldset.append(make('label', {}, input, make('b', {}, label), make('small', {}, note)));
     return input;
   });
-  return () => /** @type {import('../inference/backends.js').Offered[]} */ (backends.filter((_, index) => inputs[index].checked));
+  return () =>
+    /** @type {import('../inference/backends.js').Offered[]} */ (backends.filter((_, index) => inputs[index].checked));
 }
 
 /**
@@ -24,6 +25,9 @@ export function backendPicker(fieldset, type = 'radio') {
  * @param {import('weft-onnx').InferenceSession['placement']} placement
  */
 export function whereRun(placement) {
-  const counts = Object.keys(LABELS).map((name) => [placement.filter(({ provider }) => provider === name).length, LABELS[name]]);
+  const counts = Object.keys(LABELS).map((name) => [
+    placement.filter(({ provider }) => provider === name).length,
+    LABELS[name],
+  ]);
   return counts.flatMap(([count, label]) => (count ? `${count} on ${label}` : [])).join(', ');
 }

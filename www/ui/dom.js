@@ -15,11 +15,12 @@ export function find(id, type) {
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
- * @param {(Node | string | false | undefined)[]} children
+ * @param {(Node | string)[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.flatMap((child) => child || []));
+  element.append(...children);
   return element;
 }
 

@@ -52,10 +52,12 @@ export function onFiles(view, listener) {
   onDrag('dragover');
   onDrag('dragleave');
   onDrag('drop', async ({ items }) => {
-    const reading = [...items].filter(({ kind }) => kind === 'file').map((item) => {
-      const entry = item.webkitGetAsEntry();
-      return entry?.isDirectory ? filesUnder(entry) : [named(/** @type {File} */ (item.getAsFile()))];
-    });
+    const reading = [...items]
+      .filter(({ kind }) => kind === 'file')
+      .map((item) => {
+        const entry = item.webkitGetAsEntry();
+        return entry?.isDirectory ? filesUnder(entry) : [named(/** @type {File} */ (item.getAsFile()))];
+      });
     listener((await Promise.all(reading)).flat());
   });
 }

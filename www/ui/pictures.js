@@ -29,7 +29,9 @@ export async function readPicture(name, source) {
   const image = make('img', { src: typeof source === 'string' ? source : URL.createObjectURL(source) });
   try {
     await image.decode();
-    return Object.assign(middleSquare(image, image.naturalWidth || SIDE, image.naturalHeight || SIDE), { ariaLabel: name });
+    return Object.assign(middleSquare(image, image.naturalWidth || SIDE, image.naturalHeight || SIDE), {
+      ariaLabel: name,
+    });
   } catch (cause) {
     throw new Error(`"${name}" is not a picture that this browser can read. Try a JPEG, PNG or WebP file.`, { cause });
   } finally {
@@ -47,13 +49,14 @@ const CAMERA_FAULTS = {
 /** @param {HTMLVideoElement} video */
 export async function startCamera(video) {
   if (!isSecureContext) throw new Error('The camera needs a page on HTTPS or localhost.');
+  let stream;
   try {
-    const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: 'environment' } });
+    stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: 'environment' } });
     stopCamera(video);
     video.srcObject = stream;
     await video.play();
   } catch (cause) {
-    stopCamera(video);
+    if (video.srcObject === stream) stopCamera(video);
     const known = cause instanceof Error && CAMERA_FAULTS[cause.name];
     throw new Error(known || `The camera did not start: ${messageOf(cause)}`, { cause });
   }

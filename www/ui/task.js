@@ -67,7 +67,10 @@ export class Task {
       const { signal } = (this.#running = new AbortController());
       this.#show('busy', this.#root.dataset.state === 'done' ? this.#status.textContent : '');
       try {
-        this.#show('done', await work({ signal, step: (text) => this.#step(text), loading: (name) => this.#loading(name, signal) }));
+        this.#show(
+          'done',
+          await work({ signal, step: (text) => this.#step(text), loading: (name) => this.#loading(name, signal) }),
+        );
       } catch (error) {
         if (signal.aborted) this.#show('cancelled', 'Cancelled.');
         else this.#show('failed', '', messageOf(error));

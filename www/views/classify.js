@@ -37,7 +37,10 @@ const classify = (job) =>
     if (!canvas) return 'Choose a picture.';
     const [top, ms] = await timed(() => classifier.classify(canvas, job.signal));
     results.replaceChildren(
-      bars(top.map(({ label, score }) => ({ label, value: score, text: `${(100 * score).toFixed(1)}%` })), 1),
+      bars(
+        top.map(({ label, score }) => ({ label, value: score, text: `${(100 * score).toFixed(1)}%` })),
+        1,
+      ),
       facts([
         ['Picture to labels', duration(ms)],
         ['Nodes', whereRun(classifier.placement())],
@@ -88,6 +91,9 @@ cameraButton.onclick = () => (isLive ? freeze() : choose(startCamera(video).then
 addEventListener('hashchange', () => view.hidden && freeze());
 picker.onchange = () => task.runInstead(classify);
 
-const samples = [...view.querySelectorAll('img')].map((image) => () => choose(readPicture(image.alt, image.src)));
-view.querySelectorAll('.samples button').forEach((button, index) => button.addEventListener('click', samples[index]));
-void samples[0]();
+const samples = /** @type {NodeListOf<HTMLButtonElement>} */ (view.querySelectorAll('.samples button'));
+for (const button of samples) {
+  const { alt, src } = /** @type {HTMLImageElement} */ (button.firstElementChild);
+  button.onclick = () => choose(readPicture(alt, src));
+}
+samples[0].click();

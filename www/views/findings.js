@@ -42,12 +42,13 @@ const outputsOf = ({ outputs }) => outputs.map(({ name, dims }) => `${name} ${sh
 function verdictOf({ difference }) {
   if (difference === undefined) return 'The other backends are compared with this one.';
   if (difference === null) return 'No node differs from the CPU.';
-  const { node, opType, dims, expectedDims, count, index, expected, actual } = difference;
-  const how =
-    String(dims) === String(expectedDims)
-      ? `${counted(count, 'element')} off. The worst, at index ${index}, is ${actual} where the CPU has ${expected}.`
-      : `its shape is ${shape(dims)} where the CPU has ${shape(expectedDims)}.`;
-  return `The first node that differs is the ${opType} "${node}": ${how}`;
+  const { node, opType, dims, expectedDims, count, index, expected, actual, error } = difference;
+  const first = `The first node that differs is the ${opType} "${node}"`;
+  if (String(dims) !== String(expectedDims))
+    return `${first}: it gives ${shape(dims)}, and the CPU ${shape(expectedDims)}.`;
+  const worst = `The worst, at index ${index}, is ${actual} where the CPU has ${expected}.`;
+  const isRounding = error === 1 && /Quantize|QLinear/.test(opType);
+  return `${first}, in ${counted(count, 'element')}. ${worst}${isRounding ? ' One step is ordinary rounding.' : ''}`;
 }
 
 /**
@@ -65,10 +66,17 @@ export const showDescription = (model, { inputs, outputs, operators }) => [
   make('h3', { className: 'name' }, titleOf(model)),
   ...Object.entries({ Inputs: inputs, Outputs: outputs }).flatMap(([title, ports]) => [
     make('h4', {}, title),
-    rows(title, ports.map((port) => [port.name, typeOf(port)])),
+    rows(
+      title,
+      ports.map((port) => [port.name, typeOf(port)]),
+    ),
   ]),
   make('h4', {}, 'Operators that do work at run time'),
-  make('ul', { className: 'chips' }, ...operators.map(([name, count]) => make('li', {}, name, ' ', make('b', {}, `${count}`)))),
+  make(
+    'ul',
+    { className: 'chips' },
+    ...operators.map(([name, count]) => make('li', {}, name, ' ', make('b', {}, `${count}`))),
+  ),
 ];
 
 /** @param {Finding} finding */
@@ -78,20 +86,25 @@ export function showFinding(finding) {
     card.append(make('p', { className: 'error' }, finding.error));
     return card;
   }
-  const slowest = totals(finding.msByOperator.map(([name, ms], rank) => [rank < MOST_OPERATORS ? name : 'The rest', ms]));
+  const slowest = totals(
+    finding.msByOperator.map(([name, ms], rank) => [rank < MOST_OPERATORS ? name : 'The rest', ms]),
+  );
   const places = finding.groups.map((group) => {
-    const nodes = rows('Nodes', group.nodes.map(({ node, opType }) => [node || '(no name)', opType]));
+    const nodes = rows(
+      'Nodes',
+      group.nodes.map(({ node, opType }) => [node || '(no name)', opType]),
+    );
     return make('details', {}, make('summary', {}, placeOf(group)), nodes);
   });
   card.append(
     facts(timesOf(finding)),
-    make('h4', {}, 'Time by operator, in one profiled run'),
+    make('h4', {}, 'Time by operator, with what is fused into it'),
     bars(slowest.map(([label, value]) => ({ label, value, text: duration(value) }))),
-    make('h4', {}, 'Where the nodes ran, after fusion'),
+    make('h4', {}, 'Where the nodes ran'),
     ...places,
     make('h4', {}, 'Results'),
     make('p', {}, outputsOf(finding)),
-    make('p', { className: finding.difference ? 'verdict differs' : 'verdict' }, verdictOf(finding)),
+    make('p', { className: 'verdict' }, verdictOf(finding)),
   );
   return card;
 }
@@ -102,7 +115,9 @@ function reportFinding(finding) {
   if ('error' in finding) return [title, `- Failed: ${finding.error}`];
   const lines = [
     ...timesOf(finding).map((entry) => entry.join(': ')),
-    ...finding.groups.map((group) => `${placeOf(group)} (${listed(totals(group.nodes.map(({ opType }) => [opType, 1])))})`),
+    ...finding.groups.map(
+      (group) => `${placeOf(group)} (${listed(totals(group.nodes.map(({ opType }) => [opType, 1])))})`,
+    ),
     `Milliseconds by operator: ${finding.msByOperator.map(([name, ms]) => `${name} ${number(ms)}`).join(', ')}`,
     `Outputs: ${outputsOf(finding)}`,
     verdictOf(finding),

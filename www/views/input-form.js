@@ -14,7 +14,14 @@ const labelled = (name, field) => make('label', {}, make('span', {}, name), fiel
 const group = (legend, fields) =>
   fields.length === 0
     ? []
-    : [make('fieldset', { className: 'fields' }, make('legend', {}, legend), ...fields.map((entry) => labelled(...entry)))];
+    : [
+        make(
+          'fieldset',
+          { className: 'fields' },
+          make('legend', {}, legend),
+          ...fields.map((entry) => labelled(...entry)),
+        ),
+      ];
 
 /** @param {import('../inference/inspector.js').Description['inputs']} metadata */
 export function inputForm(metadata) {
@@ -38,7 +45,10 @@ export function inputForm(metadata) {
   return {
     elements: [
       ...group('Free dimensions', [...sizes]),
-      ...group('Fill each input with', inputs.map(({ name, fill }) => [name, fill])),
+      ...group(
+        'Fill each input with',
+        inputs.map(({ name, fill }) => [name, fill]),
+      ),
     ],
     /** @returns {import('../inference/feeds.js').Input[]} */
     read() {

@@ -49,10 +49,13 @@ async function run(model, description, inputs, { signal, step }) {
   const findings = [];
   for (const backend of backends) {
     step(`Running on ${backend.label}`);
-    const found = await measure(model, inputs, backend.provider, { signal }).catch((error) => ({ error: messageOf(error) }));
+    const found = await measure(model, inputs, backend.provider, { signal }).catch((error) => ({
+      error: messageOf(error),
+    }));
     signal.throwIfAborted();
     findings.push({ backend, ...found });
     cards.append(showFinding({ backend, ...found }));
+    if (findings.length === 1) cards.scrollIntoView({ block: 'nearest' });
     reportText.textContent = report(model, description, inputs, findings);
     reportBox.hidden = false;
   }
@@ -81,7 +84,7 @@ async function open(model, job) {
     event.preventDefault();
     running.runInstead((job) => (clearFindings(), run(model, description, form.read(), job)));
   };
-  return 'Loaded. Check its inputs below, then run it.';
+  return 'Loaded. Set its inputs, then run it.';
 }
 
 /** @param {string} text */

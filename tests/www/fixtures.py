@@ -1,0 +1,62 @@
+"""fixtures.py FOLDER: writes the pictures and models that a visitor brings to the demo."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper, parser
+from PIL import ExifTags, Image
+from sklearn.datasets import load_sample_image
+
+folder = Path(sys.argv[1])
+
+
+def model(graph: str) -> onnx.ModelProto:
+    parsed = parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17, "acme" : 1]> {graph}')
+    for node in parsed.graph.node:
+        node.name = node.output[0]
+    return parsed
+
+
+def pictures() -> None:
+    """A photograph of a pagoda by danielbuechele, under CC BY 2.0, which scikit-learn ships."""
+    photo = Image.fromarray(load_sample_image("china.jpg"))
+    photo.save(folder / "pagoda.jpg", quality=95)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    photo.rotate(90, expand=True).save(folder / "rotated.jpg", quality=95, exif=exif)
+
+
+def layer() -> None:
+    dense = model("layer (float[rows, 8] x) => (float[rows, 4] y) { product = MatMul(x, w) y = Softmax(product) }")
+    weights = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
+    dense.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    onnx.save(dense, folder / "layer.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = str(folder / "layer.ort")
+    onnxruntime.InferenceSession(folder / "layer.onnx", options)
+    (folder / "split").mkdir()
+    onnx.save(dense, folder / "split" / "split.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+
+
+def awkward() -> None:
+    """No GPU has float64, and integers made of a sine's last digits differ between any two implementations."""
+    both = model("""awkward (float[n, 64] x, double[?] wide) => (int32[n, 64] digits, double[?] root) {
+        scale = Constant <value = float {1e9}> ()
+        sine = Sin(x)
+        large = Mul(sine, scale)
+        digits = Cast <to = 6> (large)
+        root = Exp(wide)
+    }""")
+    both.graph.node[-1].name = "<img src=x> & co"
+    onnx.save(both, folder / "<b>awkward.onnx")
+
+
+pictures()
+layer()
+awkward()
+onnx.save(model("unknown (float[1] x) => (float[1] y) { y = acme.Frobnicate(x) }"), folder / "unknown.onnx")
+(folder / "<b>notes.png").write_text("These are notes, and neither a picture nor a model.")
