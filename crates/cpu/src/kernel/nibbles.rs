@@ -1,8 +1,11 @@
 //! Four-bit weights times inputs that are rounded to bytes, on the relaxed dot product. Its second operand must fit
 //! seven bits, which the codes do, so the sums are exact on every engine.
+//!
+//! The sums start from what makes the zero point 8. Any other zero point is a correction, in floats, afterwards.
 
 use super::blockwise::Blocks;
 use super::math::constant;
+use super::product::Arithmetic;
 use super::simd::Vector;
 
 /// Inputs that share a scale, and the codes in one vector.
@@ -12,19 +15,48 @@ pub const PANEL: usize = 12;
 const HEIGHT: usize = 3;
 const VECTORS: usize = PANEL / 4;
 
+/// How products of bytes are summed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sums {
+    /// In 16-bit lanes, which hold a chunk's. On most x86 processors this halves the multiplications.
+    Short,
+    /// In 32-bit lanes, which is one instruction on Arm.
+    Wide,
+}
+
+impl Sums {
+    pub fn fastest() -> Sums {
+        if Arithmetic::for_bytes() == (Arithmetic::Quads { signed: true }) { Sums::Wide } else { Sums::Short }
+    }
+}
+
+#[inline(always)]
+fn add_dot<const WIDE: bool>(sums: Vector, inputs: Vector, codes: Vector) -> Vector {
+    if WIDE { sums.add_byte_dot(inputs, codes) } else { sums.add_short_byte_dot(inputs, codes) }
+}
+
+#[inline(always)]
+fn to_float<const WIDE: bool>(sums: Vector, ones: Vector) -> Vector {
+    if WIDE { sums } else { sums.dot(ones) }.int_to_float()
+}
+
+/// A one in each 16-bit lane.
+const ONES: f32 = f32::from_bits(0x0001_0001);
+
 /// Thirty-two inputs as signed bytes.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Chunk {
     /// Those that meet the low nibbles, and those that meet the high ones.
     halves: [[u32; 4]; 2],
-    /// For each lane of a dot product, minus the sum of its inputs.
-    negated_sums: [f32; 4],
+    /// Minus eight times the bytes that go into each sum: of a vector that has one column, and of one that has four.
+    lane_starts: [u32; 4],
+    start: u32,
     /// What one unit of a byte stands for.
     step: f32,
-    /// Minus the sum of the rounded inputs.
-    negated_total: f32,
-    padding: [f32; 2],
+    /// The sum of the rounded inputs.
+    total: f32,
+    padding: f32,
 }
 
 // SAFETY: every field is plain 32-bit words, so there is no padding and every bit pattern is valid.
@@ -39,8 +71,8 @@ pub struct Slab {
     /// For each word of a chunk.
     codes: [[[u32; 4]; VECTORS]; 8],
     scales: [[f32; 4]; VECTORS],
-    /// Each zero point times its scale.
-    offsets: [[f32; 4]; VECTORS],
+    /// What a zero point other than 8 adds for each unit of input.
+    corrections: [[f32; 4]; VECTORS],
 }
 
 // SAFETY: as for `Chunk`.
@@ -48,31 +80,45 @@ unsafe impl bytemuck::Zeroable for Slab {}
 // SAFETY: as for `Chunk`.
 unsafe impl bytemuck::Pod for Slab {}
 
-#[inline(never)]
-pub fn round_row(row: &[f32], chunks: &mut [Chunk]) {
+pub fn round_row(row: &[f32], sums: Sums, chunks: &mut [Chunk]) {
     let (whole, rest) = row.as_chunks::<CHUNK>();
-    whole.iter().zip(&mut *chunks).for_each(|(values, chunk)| *chunk = rounded(values));
+    round_chunks(whole, sums, chunks);
     if !rest.is_empty() {
         let mut padded = [0.0; CHUNK];
         padded[..rest.len()].copy_from_slice(rest);
-        round_row(&padded, &mut chunks[whole.len()..]);
+        round_chunks(&[padded], sums, &mut chunks[whole.len()..]);
     }
 }
 
-#[inline(always)]
-fn rounded(values: &[f32; CHUNK]) -> Chunk {
-    let vectors: [Vector; 8] = bytemuck::must_cast(*values);
-    let largest = vectors.iter().fold(Vector::zero(), |largest, value| largest.max(value.abs())).fold(Vector::max);
-    let factor = (constant!(127.0) / largest).unless(largest.less(constant!(1e-30)));
-    let round = |value: Vector| (value * factor + constant!(12_582_912.0)).int_sub(constant!(12_582_912.0));
-    // Lane `w` of `by_place[p]` is input `8 w + p`, which meets nibble `p` of a column's word `w`.
-    let [front, back] = [0, 1].map(|half| Vector::transpose([0, 2, 4, 6].map(|at| round(vectors[at + half]))));
-    let by_place: [Vector; 8] = bytemuck::must_cast([front, back]);
-    let byte = |place: usize| (by_place[place] & constant!(f32::from_bits(0xff))).shift_left(8 * (place as u32 / 2));
-    let halves = [0, 1].map(|half| (byte(half) | byte(half + 2) | byte(half + 4) | byte(half + 6)).to());
-    let negated_sums = by_place.into_iter().fold(Vector::zero(), Vector::int_sub).int_to_float();
-    let step = largest.first() / 127.0;
-    Chunk { halves, negated_sums: negated_sums.to(), step, negated_total: negated_sums.sum() * step, padding: [0.0; 2] }
+#[inline(never)]
+fn round_chunks(inputs: &[[f32; CHUNK]], sums: Sums, chunks: &mut [Chunk]) {
+    // Apart, so that the long wait for one chunk's division overlaps the next one's.
+    for (values, chunk) in inputs.iter().zip(&mut *chunks) {
+        let [a, b, c, d, e, f, g, h] = bytemuck::must_cast::<_, [Vector; 8]>(*values).map(Vector::abs);
+        chunk.step = a.max(b).max(c.max(d)).max(e.max(f).max(g.max(h))).fold(Vector::max).first() / 127.0;
+    }
+    for (values, chunk) in inputs.iter().zip(chunks) {
+        let factor = Vector::splat(if chunk.step < 1e-32 { 0.0 } else { 1.0 / chunk.step });
+        let (rounder, mask) = (constant!(12_582_912.0), constant!(f32::from_bits(0xff)));
+        let (vectors, mut halves, mut sides) = (values.as_chunks::<4>().0, [Vector::zero(); 2], [Vector::zero(); 2]);
+        for side in 0..2 {
+            // Lane `w` at `place` is input `8 w + place`, which meets nibble `place` of a column's word `w`.
+            let load = |word: usize| Vector::load(&vectors[2 * word + side]);
+            for (place, floats) in (4 * side..).zip(Vector::transpose([load(0), load(1), load(2), load(3)])) {
+                let integers = floats.mul_add(factor, rounder).int_sub(rounder);
+                sides[side] = sides[side].int_sub(integers);
+                halves[place % 2] = halves[place % 2] | (integers & mask).shift_left(8 * (place as u32 / 2));
+            }
+        }
+        let starts = |[low, high]: [Vector; 2]| match sums {
+            Sums::Short => low.shift_left(19).shift_right(16) | high.shift_left(19),
+            Sums::Wide => low.int_add(high).shift_left(3),
+        };
+        let totals = [sides[0].fold(Vector::int_add), sides[1].fold(Vector::int_add)];
+        (chunk.halves, chunk.lane_starts) = ([halves[0].to(), halves[1].to()], starts(sides).to());
+        chunk.start = starts(totals).to::<[u32; 4]>()[0];
+        chunk.total = -totals[0].int_add(totals[1]).int_to_float().first() * chunk.step;
+    }
 }
 
 #[inline(always)]
@@ -81,38 +127,54 @@ fn unpack(codes: Vector, mask: Vector) -> [Vector; 2] {
 }
 
 impl Blocks<'_> {
+    /// The base-two logarithm of the chunks in a block.
+    fn chunk_bits(&self) -> u32 {
+        (self.layout.block / CHUNK).ilog2()
+    }
+
     /// One row times `output.len()` columns from `first`.
-    pub fn times_rounded_row(&self, row: &[Chunk], first: usize, output: &mut [f32]) {
+    pub fn times_rounded_row(&self, row: &[Chunk], sums: Sums, first: usize, output: &mut [f32]) {
+        let kernel = match (sums, self.chunk_bits() == 0 && self.zeros.is_none()) {
+            (Sums::Short, true) => Blocks::column_quads::<false, true>,
+            (Sums::Short, false) => Blocks::column_quads::<false, false>,
+            (Sums::Wide, true) => Blocks::column_quads::<true, true>,
+            (Sums::Wide, false) => Blocks::column_quads::<true, false>,
+        };
         // In stretches, so that V8 gets a call at which to switch to optimised code.
-        for (index, output) in output.chunks_mut(64).enumerate() {
-            self.column_quads(row, first + 64 * index, output);
+        for (first, output) in (first..).step_by(64).zip(output.chunks_mut(64)) {
+            kernel(self, row, first, output);
         }
     }
 
+    /// If `PLAIN`, a block is one chunk and has the default zero point.
     #[inline(never)]
-    fn column_quads(&self, row: &[Chunk], first: usize, output: &mut [f32]) {
-        let (blocks, shift) = (self.layout.blocks(), (self.layout.block / CHUNK).ilog2());
-        let (end, default_zero) = (first + output.len(), self.layout.default_zero());
+    fn column_quads<const WIDE: bool, const PLAIN: bool>(&self, row: &[Chunk], first: usize, output: &mut [f32]) {
+        let (blocks, shift) = (self.layout.blocks(), if PLAIN { 0 } else { self.chunk_bits() });
+        let (end, zeros) = (first + output.len(), self.zeros.filter(|_| !PLAIN));
         assert!((end * blocks * 16) << shift <= self.codes.len() && row.len() <= blocks << shift);
-        assert!(end * blocks <= self.scales.len() && self.zeros.is_none_or(|zeros| end * blocks <= zeros.len()));
-        let (zeros, zero_mask) = self.zeros.map_or((&raw const default_zero, 0), |zeros| (zeros.as_ptr(), usize::MAX));
-        let mask = constant!(f32::from_bits(0x0f0f_0f0f));
+        assert!(end * blocks <= self.scales.len() && zeros.is_none_or(|zeros| end * blocks <= zeros.len()));
+        let (mask, ones) = (constant!(f32::from_bits(0x0f0f_0f0f)), constant!(ONES));
         for (quad, output) in output.chunks_mut(4).enumerate() {
-            let starts = [0, 1, 2, 3].map(|lane| ((first + 4 * quad + lane).min(end - 1) * blocks) << shift);
+            let starts = [0, 1, 2, 3].map(|lane| (first + 4 * quad + lane).min(end - 1) * blocks);
             let mut totals = [Vector::zero(); 4];
             for (index, chunk) in row.iter().enumerate() {
                 let (inputs, step) = (chunk.halves.each_ref().map(Vector::load), Vector::splat(chunk.step));
+                let lane_starts = Vector::load(&chunk.lane_starts);
                 for lane in 0..4 {
-                    let (at, entry) = (starts[lane] + index, (starts[lane] + index) >> shift);
+                    let entry = starts[lane] + (index >> shift);
                     // SAFETY: the assertions above cover every chunk of every column up to `end`.
-                    let (codes, scale, zero) = unsafe {
-                        let codes = self.codes.as_ptr().cast::<Vector>().add(at).read_unaligned();
-                        (codes, *self.scales.get_unchecked(entry), *zeros.add(entry & zero_mask))
-                    };
-                    let [low, high] = unpack(codes, mask);
-                    let sums = Vector::zero().add_byte_dot(inputs[0], low).add_byte_dot(inputs[1], high);
-                    let sums = Vector::splat(zero).mul_add(Vector::load(&chunk.negated_sums), sums.int_to_float());
-                    totals[lane] = sums.mul_add(Vector::splat(scale) * step, totals[lane]);
+                    unsafe {
+                        let codes = self.codes.as_ptr().cast::<Vector>().add((starts[lane] << shift) + index);
+                        let [low, high] = unpack(codes.read_unaligned(), mask);
+                        let sums = add_dot::<WIDE>(add_dot::<WIDE>(lane_starts, inputs[0], low), inputs[1], high);
+                        let mut sums = to_float::<WIDE>(sums, ones);
+                        if let Some(zeros) = zeros {
+                            let excess = Vector::splat(*zeros.get_unchecked(entry) * 0.125 - 1.0);
+                            sums = excess.mul_add(to_float::<WIDE>(lane_starts, ones), sums);
+                        }
+                        totals[lane] =
+                            sums.mul_add(Vector::splat(*self.scales.get_unchecked(entry)) * step, totals[lane]);
+                    }
                 }
             }
             let [a, b, c, d] = Vector::transpose(totals);
@@ -123,7 +185,7 @@ impl Blocks<'_> {
     /// Unpacks `count` columns from `first`, a slab for each chunk.
     #[inline(never)]
     pub fn unpack_panel(&self, first: usize, count: usize, slabs: &mut [Slab]) {
-        let (blocks, shift) = (self.layout.blocks(), (self.layout.block / CHUNK).ilog2());
+        let (blocks, shift) = (self.layout.blocks(), self.chunk_bits());
         let (codes, mask) = (self.codes.as_chunks::<16>().0, constant!(f32::from_bits(0x0f0f_0f0f)));
         for vector in 0..VECTORS {
             let starts = [0, 1, 2, 3].map(|lane| ((first + (4 * vector + lane).min(count - 1)) * blocks) << shift);
@@ -133,49 +195,84 @@ impl Blocks<'_> {
                     [slab.codes[word][vector], slab.codes[4 + word][vector]] = unpack(codes, mask).map(Vector::to);
                 }
                 let gather = |table: &[f32]| Vector::load(&starts.map(|start| table[(start + index) >> shift]));
-                let (scales, zeros) = (gather(self.scales), self.zeros.map_or(constant!(8.0), gather));
-                (slab.scales[vector], slab.offsets[vector]) = (scales.to(), (scales * zeros).to());
+                let scales = gather(self.scales);
+                slab.scales[vector] = scales.to();
+                if let Some(zeros) = self.zeros {
+                    slab.corrections[vector] = ((constant!(8.0) - gather(zeros)) * scales).to();
+                }
+            }
+        }
+    }
+
+    /// Writes the first `count` columns of each of `rows` times a panel to rows of `output` that are `stride` apart.
+    pub fn times_panel(
+        &self,
+        rows: &[Chunk],
+        sums: Sums,
+        slabs: &[Slab],
+        count: usize,
+        output: &mut [f32],
+        stride: usize,
+    ) {
+        let tile = if sums == Sums::Wide { tile::<true> } else { tile::<false> };
+        let last = rows.len() / slabs.len() - 1;
+        for first in (0..=last).step_by(HEIGHT) {
+            let rows = [0, 1, 2].map(|row| &rows[(first + row).min(last) * slabs.len()..][..slabs.len()]);
+            let mut totals = [[Vector::zero(); VECTORS]; HEIGHT];
+            if self.zeros.is_some() {
+                totals = corrections(rows, slabs);
+            }
+            tile(rows, slabs, &mut totals);
+            for (row, totals) in (first..=last).zip(&totals) {
+                let targets = output[row * stride..][..count].chunks_mut(4);
+                targets.zip(totals).for_each(|(floats, total)| total.store_partial(floats));
             }
         }
     }
 }
 
-/// Writes the first `count` columns of each of `rows` times a panel to rows of `output` that are `stride` apart.
-pub fn times_panel(rows: &[Chunk], slabs: &[Slab], count: usize, output: &mut [f32], stride: usize) {
-    let last = rows.len() / slabs.len() - 1;
-    for first in (0..=last).step_by(HEIGHT) {
-        let mut totals = [[Vector::zero(); VECTORS]; HEIGHT];
-        tile([0, 1, 2].map(|row| &rows[(first + row).min(last) * slabs.len()..]), slabs, &mut totals);
-        for (row, totals) in (first..=last).zip(&totals) {
-            let targets = output[row * stride..][..count].chunks_mut(4);
-            targets.zip(totals).for_each(|(floats, total)| total.store_partial(floats));
+type Tile = [[Vector; VECTORS]; HEIGHT];
+
+#[inline(never)]
+fn corrections(rows: [&[Chunk]; HEIGHT], slabs: &[Slab]) -> Tile {
+    let mut totals = [[Vector::zero(); VECTORS]; HEIGHT];
+    for (index, slab) in slabs.iter().enumerate() {
+        for (totals, row) in totals.iter_mut().zip(rows) {
+            let total = Vector::splat(row[index].total);
+            *totals =
+                std::array::from_fn(|vector| Vector::load(&slab.corrections[vector]).mul_add(total, totals[vector]));
         }
     }
+    totals
 }
 
 /// The integer sums fill the registers, so the totals stay in memory.
 #[inline(never)]
-fn tile(rows: [&[Chunk]; HEIGHT], slabs: &[Slab], totals: &mut [[Vector; VECTORS]; HEIGHT]) {
+fn tile<const WIDE: bool>(rows: [&[Chunk]; HEIGHT], slabs: &[Slab], totals: &mut Tile) {
     assert!(rows.iter().all(|row| row.len() >= slabs.len()));
-    let totals = std::hint::black_box(totals);
+    // A count that the compiler cannot see, as V8 spills the sums if their loop is unrolled.
+    let words = std::hint::black_box(8).clamp(1, 8);
     for (index, slab) in slabs.iter().enumerate() {
         // SAFETY: the assertion above.
         let chunks = rows.map(|row| unsafe { row.get_unchecked(index) });
-        let mut sums = [[Vector::zero(); VECTORS]; HEIGHT];
-        // A count that the compiler cannot see, as V8 spills the sums if this loop is unrolled.
-        for (word, codes) in slab.codes.iter().enumerate().take(std::hint::black_box(8)) {
-            let codes = codes.each_ref().map(Vector::load);
+        let mut sums = chunks.map(|chunk| [Vector::splat_bits(chunk.start); VECTORS]);
+        for word in 0..words {
+            let codes = slab.codes[word].each_ref().map(Vector::load);
             for row in 0..HEIGHT {
                 let inputs = Vector::splat_bits(chunks[row].halves.as_flattened()[word]);
-                sums[row] = std::array::from_fn(|vector| sums[row][vector].add_byte_dot(inputs, codes[vector]));
+                sums[row] = std::array::from_fn(|vector| add_dot::<WIDE>(sums[row][vector], inputs, codes[vector]));
             }
         }
+        let ones = constant!(ONES);
         for row in 0..HEIGHT {
-            let (step, negated_total) = (Vector::splat(chunks[row].step), Vector::splat(chunks[row].negated_total));
+            let step = Vector::splat(chunks[row].step);
             for vector in 0..VECTORS {
-                let total = Vector::load(&slab.offsets[vector]).mul_add(negated_total, totals[row][vector]);
-                let scaled = sums[row][vector].int_to_float() * step;
-                totals[row][vector] = scaled.mul_add(Vector::load(&slab.scales[vector]), total);
+                let total = &raw mut totals[row][vector];
+                let scaled = to_float::<WIDE>(sums[row][vector], ones) * step;
+                // SAFETY: the pointer is to an element of `totals`.
+                unsafe {
+                    total.write_volatile(scaled.mul_add(Vector::load(&slab.scales[vector]), total.read_volatile()))
+                };
             }
         }
     }

@@ -192,6 +192,22 @@ impl Vector {
         }
     }
 
+    /// Adds to each 16-bit lane the two products of its bytes in `signed` and `small`, whose top bits must be clear.
+    /// Only for builds with [`HAS_BYTE_DOT`].
+    #[inline(always)]
+    pub fn add_short_byte_dot(self, signed: Vector, small: Vector) -> Vector {
+        #[cfg(target_feature = "relaxed-simd")]
+        return Vector(i16x8_add(self.0, i16x8_relaxed_dot_i8x16_i7x16(signed.0, small.0)));
+        #[cfg(not(target_feature = "relaxed-simd"))]
+        {
+            let (sums, a, b) = (self.to::<[i16; 8]>(), signed.to::<[i8; 16]>(), small.to::<[i8; 16]>());
+            let product = |at: usize| i16::from(a[at]) * i16::from(b[at]);
+            Vector::load::<[i16; 8]>(&std::array::from_fn(|lane| {
+                sums[lane] + product(2 * lane) + product(2 * lane + 1)
+            }))
+        }
+    }
+
     /// Takes `then` where this comparison result holds.
     #[inline(always)]
     pub fn select(self, then: Vector, otherwise: Vector) -> Vector {

@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::elementwise::{Finish, natural};
 use crate::kernel::blockwise::{Blocks, Layout};
-use crate::kernel::nibbles::{CHUNK, Chunk, PANEL, Slab, round_row, times_panel};
+use crate::kernel::nibbles::{CHUNK, Chunk, PANEL, Slab, Sums, round_row};
 use crate::kernel::product::{Columns, MAX_BLOCK, ROW_GROUP, Rows, multiply};
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
@@ -33,15 +33,15 @@ impl Operands {
     }
 
     /// A part may begin and end within a row.
-    fn row_by_row(&self, part: Part, finish: Finish, is_rounded: bool) {
+    fn row_by_row(&self, part: Part, finish: Finish, rounded: Option<Sums>) {
         let (weights, depth, output) = (self.weights(part.reads), self.layout.depth, typed_mut::<f32>(part.output));
         let mut done = 0;
         while done < output.len() {
             let (row, column) = ((part.range.start + done) / self.columns, (part.range.start + done) % self.columns);
             let length = (self.columns - column).min(output.len() - done);
             let output = &mut output[done..][..length];
-            if is_rounded {
-                weights.times_rounded_row(self.rounded_rows(part.reads, row..row + 1), column, output);
+            if let Some(sums) = rounded {
+                weights.times_rounded_row(self.rounded_rows(part.reads, row..row + 1), sums, column, output);
             } else {
                 let values = &self.views[0].floats(part.reads[0])[row * depth..][..depth];
                 weights.times_row(values, column, part.scratch, output);
@@ -56,7 +56,7 @@ impl Operands {
         &typed(reads[0])[rows.start * chunks..rows.end * chunks]
     }
 
-    fn unpacked(&self, part: Part, finish: Finish) {
+    fn unpacked(&self, part: Part, finish: Finish, sums: Sums) {
         let (rows, weights, columns) = (part.items(self.columns), self.weights(part.reads), self.columns);
         let slabs =
             &mut typed_mut::<Slab>(bytemuck::must_cast_slice_mut(part.scratch))[..self.layout.depth.div_ceil(CHUNK)];
@@ -66,7 +66,7 @@ impl Operands {
             for first in (0..columns).step_by(PANEL) {
                 let count = PANEL.min(columns - first);
                 weights.unpack_panel(first, count, slabs);
-                times_panel(chunks, slabs, count, &mut output[first..], columns);
+                weights.times_panel(chunks, sums, slabs, count, &mut output[first..], columns);
             }
             finish(output, row * columns);
         }
@@ -87,13 +87,13 @@ impl Operands {
 
 impl Lowering<'_> {
     /// Dense `rows` as [`Chunk`]s.
-    fn round_to_bytes(&mut self, rows: View, depth: usize) -> Result<View> {
+    fn round_to_bytes(&mut self, rows: View, depth: usize, sums: Sums) -> Result<View> {
         let (shape, reads) = ([rows.count() / depth, depth.div_ceil(CHUNK) * size_of::<Chunk>()], [rows.place]);
         let kernel = move |part: Part| {
             let values = rows.floats(part.reads[0])[part.items(shape[1]).start * depth..].chunks(depth);
             values
                 .zip(part.output.chunks_exact_mut(shape[1]))
-                .for_each(|(row, bytes)| round_row(row, typed_mut(bytes)));
+                .for_each(|(row, bytes)| round_row(row, sums, typed_mut(bytes)));
         };
         let grain = Grain { unit: shape[1], efficient_units: 64 };
         self.planner.shared_step(Task::new("round to bytes", &reads, DType::U8, &shape), grain, Box::new(kernel))
@@ -110,24 +110,33 @@ impl Lowering<'_> {
         let mut views = self.dense_views(&node.inputs)?;
         let (depth, columns) = (views[0].shape[views[0].rank() - 1], shape[shape.len() - 1]);
         let (layout, rows) = (Layout { bits, block, depth }, views[0].count() / depth);
-        let is_rounded = may_round && layout.suits_bytes();
-        if is_rounded {
-            views[0] = self.round_to_bytes(views[0].clone(), depth)?;
+        let rounded = (may_round && layout.suits_bytes()).then(Sums::fastest);
+        if let Some(sums) = rounded {
+            views[0] = self.round_to_bytes(views[0].clone(), depth, sums)?;
         }
         let reads: Vec<_> = views.iter().map(|view| view.place).collect();
         let flops = 2.0 * depth as f64 * (rows * columns) as f64;
         let task = |name, scratch| Task { scratch, flops, ..Task::new(name, &reads, DType::F32, shape) };
         let (operands, order) = (Operands { views, layout, columns }, natural(shape.len()));
-        if if is_rounded { rows < MANY_ROUNDED_ROWS } else { rows < MANY_ROWS && layout.suits_integers() } {
-            let task =
-                if is_rounded { task("four-bit matvec", 0) } else { task("quantised matvec", layout.row_scratch()) };
-            let kernel = move |part: Part, finish: Finish| operands.row_by_row(part, finish, is_rounded);
+        let by_row = match rounded {
+            Some(_) => (rows < MANY_ROUNDED_ROWS).then(|| task("four-bit matvec", 0)),
+            None => {
+                (rows < MANY_ROWS && layout.suits_integers()).then(|| task("quantised matvec", layout.row_scratch()))
+            }
+        };
+        if let Some(task) = by_row {
+            let kernel = move |part: Part, finish: Finish| operands.row_by_row(part, finish, rounded);
             return self.produce(task, &order, Grain { unit: 16, efficient_units: 32 }, Box::new(kernel));
         }
         let grain = Grain { unit: columns, efficient_units: 20 * ROW_GROUP };
-        if is_rounded {
+        if let Some(sums) = rounded {
             let task = task("four-bit matmul", depth.div_ceil(CHUNK).saturating_mul(size_of::<Slab>() / 4));
-            return self.produce(task, &order, grain, Box::new(move |part, finish| operands.unpacked(part, finish)));
+            return self.produce(
+                task,
+                &order,
+                grain,
+                Box::new(move |part, finish| operands.unpacked(part, finish, sums)),
+            );
         }
         let starts = try_collect((0..rows).map(|row| row * depth))?;
         let task = task("quantised matmul", depth.saturating_mul(EXPANDED_COLUMNS));
