@@ -59,4 +59,8 @@ pictures()
 layer()
 awkward()
 onnx.save(model("unknown (float[1] x) => (float[1] y) { y = acme.Frobnicate(x) }"), folder / "unknown.onnx")
+kinds = ["bool", "float16", "uint8", "string"]
+ports = [", ".join(f"{kind}[2] {side}_{kind}" for kind in kinds) for side in "xy"]
+copies = " ".join(f"y_{kind} = Identity(x_{kind})" for kind in kinds)
+onnx.save(model(f"kinds ({ports[0]}) => ({ports[1]}) {{ {copies} }}"), folder / "kinds.onnx")
 (folder / "<b>notes.png").write_text("These are notes, and neither a picture nor a model.")

@@ -38,7 +38,7 @@ test('trying a model', async (t) => {
   }
 
   await t.test('names the cause when a file is no model, or needs what is missing', async () => {
-    assert.match(await choose(['<b>notes.png'], 'failed'), /^"<b>notes\.png" did not load\. .*ONNX/);
+    assert.match(await choose(['<b>notes.png'], 'failed'), /^"<b>notes\.png" did not load: .*ONNX/);
     assert.match(
       await choose(['pagoda.jpg', 'rotated.jpg'], 'failed'),
       /None of these 2 files is an \.onnx or \.ort model/,
@@ -64,6 +64,12 @@ test('trying a model', async (t) => {
     assert.match(await textOf(page, '#findings'), /y \[37, 4\]/);
     assert.match((await factsOf(page, '#findings'))['First run'], /^[\d.]+ m?s$/);
     assert.deepEqual((await textsOf(page, '#findings .bars span')).sort(), ['MatMul', 'Softmax']);
+  });
+
+  await t.test('makes inputs of other types', async () => {
+    await choose(['kinds.onnx']);
+    await run();
+    assert.match(await textOf(page, '#findings'), /y_bool \[2\], y_float16 \[2\], y_uint8 \[2\], y_string \[2\]/);
   });
 
   await t.test('takes external data, a folder, and a choice of models, and sends none of them anywhere', async () => {

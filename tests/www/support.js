@@ -51,7 +51,7 @@ export async function outcome(page, task, action, expected = 'done') {
 export async function press(page, selector) {
   await page.waitForSelector(selector, { visible: true });
   await page.focus(selector);
-  await page.keyboard.press('Space');
+  await page.keyboard.press(' ');
 }
 
 /** Replaces a field's text in one edit, as pasting does. */

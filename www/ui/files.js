@@ -28,14 +28,14 @@ const named = (file) => ({ path: file.webkitRelativePath || file.name, data: fil
  * Calls `listener` with the files that are dropped on a view or chosen with its buttons. Such a button has
  * `data-choose`, and its file input follows it.
  * @param {HTMLElement} view
- * @param {(files: NamedFile[]) => void} listener
+ * @param {(files: Promise<NamedFile[]>) => void} listener Reading a folder takes time, and can fail.
  */
 export function onFiles(view, listener) {
   for (const button of view.querySelectorAll('[data-choose]')) {
     const input = /** @type {HTMLInputElement} */ (button.nextElementSibling);
     button.addEventListener('click', () => input.click());
     input.addEventListener('change', () => {
-      if (input.files?.length) listener([...input.files].map(named));
+      if (input.files?.length) listener(Promise.resolve([...input.files].map(named)));
       // Choosing the same file again must count as a change.
       input.value = '';
     });
@@ -51,13 +51,13 @@ export function onFiles(view, listener) {
     });
   onDrag('dragover');
   onDrag('dragleave');
-  onDrag('drop', async ({ items }) => {
+  onDrag('drop', ({ items }) => {
     const reading = [...items]
       .filter(({ kind }) => kind === 'file')
       .map((item) => {
         const entry = item.webkitGetAsEntry();
         return entry?.isDirectory ? filesUnder(entry) : [named(/** @type {File} */ (item.getAsFile()))];
       });
-    listener((await Promise.all(reading)).flat());
+    listener(Promise.all(reading).then((lists) => lists.flat()));
   });
 }

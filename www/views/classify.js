@@ -82,7 +82,13 @@ function freeze() {
   if (isLive) show(currentFrame(video));
 }
 
-onFiles(view, ([file]) => file && choose(readPicture(file.path, file.data)));
+onFiles(view, (files) =>
+  choose(
+    files.then(([file]) =>
+      file ? readPicture(file.path, file.data) : Promise.reject(new Error('The folder is empty.')),
+    ),
+  ),
+);
 addEventListener('paste', ({ clipboardData }) => {
   const file = clipboardData?.files[0];
   if (file && !view.hidden) void choose(readPicture(file.name, file));

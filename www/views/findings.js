@@ -14,6 +14,7 @@ import { counted, duration, fileSize, number, shape } from '../ui/format.js';
  */
 
 const MOST_OPERATORS = 8;
+const PROXY_NOTE = 'These include the trip to a worker and back.';
 
 /** @param {Model} model */
 const titleOf = ({ name, source }) => (typeof source === 'string' ? name : `${name} (${fileSize(source.size)})`);
@@ -83,7 +84,8 @@ export const showDescription = (model, { inputs, outputs, operators }) => [
 export function showFinding(finding) {
   const card = make('article', { className: 'card' }, make('h3', {}, finding.backend.label));
   if ('error' in finding) {
-    card.append(make('p', { className: 'error' }, finding.error));
+    const advice = 'The inputs are made up. If the model needs certain sizes or values, set them and run it again.';
+    card.append(make('p', { className: 'error' }, finding.error), make('p', { className: 'hint' }, advice));
     return card;
   }
   const slowest = totals(
@@ -98,7 +100,8 @@ export function showFinding(finding) {
   });
   card.append(
     facts(timesOf(finding)),
-    make('h4', {}, 'Time by operator, with what is fused into it'),
+    ...(finding.backend.provider?.name === 'wasm' ? [make('p', { className: 'hint' }, PROXY_NOTE)] : []),
+    make('h4', {}, 'Time by operator, after fusion'),
     bars(slowest.map(([label, value]) => ({ label, value, text: duration(value) }))),
     make('h4', {}, 'Where the nodes ran'),
     ...places,

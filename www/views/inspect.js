@@ -43,13 +43,15 @@ function clearFindings() {
  * @param {import('../inference/feeds.js').Input[]} inputs
  * @param {Job} job
  */
-async function run(model, description, inputs, { signal, step }) {
+async function run(model, description, inputs, { signal, step, loading }) {
   const backends = chosen();
   if (backends.length === 0) throw new Error('Choose at least one backend.');
   const findings = [];
   for (const backend of backends) {
+    // A model that is known only by its URL is downloaded for each backend.
+    const transfer = typeof model.source === 'string' ? loading(model.name) : { signal };
     step(`Running on ${backend.label}`);
-    const found = await measure(model, inputs, backend.provider, { signal }).catch((error) => ({
+    const found = await measure(model, inputs, backend.provider, transfer).catch((error) => ({
       error: messageOf(error),
     }));
     signal.throwIfAborted();
@@ -71,7 +73,7 @@ async function run(model, description, inputs, { signal, step }) {
 async function open(model, job) {
   const description = await describe(model, job.loading(model.name)).catch((cause) => {
     const advice = lacksData(cause) ? ' On this page, drop or choose it together with the model.' : '';
-    throw new Error(`"${model.name}" did not load. ${messageOf(cause)}${advice}`, { cause });
+    throw new Error(`"${model.name}" did not load: ${messageOf(cause)}${advice}`, { cause });
   });
   const form = inputForm(description.inputs);
   visitor.opened = { model, inputs: form.read };
@@ -102,8 +104,8 @@ function openUrl(text) {
 }
 
 onFiles(find('inspect-view', HTMLElement), (files) =>
-  opening.runInstead((job) => {
-    const models = modelsAmong(files);
+  opening.runInstead(async (job) => {
+    const models = modelsAmong(await files);
     choice.hidden = models.length === 1;
     choice.replaceChildren(...models.map(({ name }) => make('option', {}, name)));
     choice.onchange = () => opening.runInstead((job) => open(models[choice.selectedIndex], job));
