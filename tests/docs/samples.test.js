@@ -18,6 +18,9 @@ const { folder: app } = await createApp(emptyApp());
 const sites = {};
 after(() => Promise.all(Object.values(sites).map((site) => site.close())));
 
+/** The model that has the inputs which a sample feeds. */
+const standInFor = (code) => (/\bstate\b/.test(code) ? 'recurrent' : /\bx\b/.test(code) ? 'plain' : 'classifier');
+
 /** A page in which Hugging Face is the model cache, and any other model or picture is a stand-in. */
 async function openPage(t, { code }, browser = 'chromium') {
   const mounts = { '/app': app, '/weft-onnx': PACKAGE };
@@ -33,7 +36,7 @@ async function openPage(t, { code }, browser = 'chromium') {
     const [, repository, file] = /^https:\/\/huggingface\.co\/(.*)\/resolve\/main\/(.*)/.exec(url) ?? [];
     if (repository) return cacheUrl(await hubFile(repository, file));
     if (url.includes('/cache/')) return undefined;
-    if (url.endsWith('.onnx')) return `${standIns}/${/\bstate\b/.test(code) ? 'recurrent' : 'classifier'}.onnx`;
+    if (url.endsWith('.onnx')) return `${standIns}/${standInFor(code)}.onnx`;
     return url.endsWith('.jpg') ? `${standIns}/picture.jpg` : undefined;
   }
   await page.setRequestInterception(true);

@@ -12,6 +12,7 @@ export async function runSample(code, folder, provider) {
     feeds: { pixels: zeros(1, 3, 8, 8) },
     preallocated: zeros(1, 10),
     frames: [zeros(1, 128), zeros(1, 128)],
+    samples: new Float32Array(512),
     bytes: await (await file('external.onnx')).arrayBuffer(),
     blob: await (await file('weights.bin')).blob(),
     controller: new AbortController(),

@@ -29,4 +29,7 @@ recurrent (float[1, 128] x, float[1, 128] state) => (float[1, 128] y, float[1, 1
 }}""")
 onnx.save(recurrent, folder / "recurrent.onnx")
 
+plain = parser.parse_model(HEADER + "plain (float[1, width] x) => (float[1, width] y) { y = Tanh(x) }")
+onnx.save(plain, folder / "plain.onnx")
+
 Image.new("RGB", (32, 24), "orange").save(folder / "picture.jpg")
