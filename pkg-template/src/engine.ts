@@ -122,7 +122,10 @@ export class LocalEngine implements Engine {
   }
 
   static async open(core: Core, bytes: Uint8Array, options: EngineOptions, load: FileLoader): Promise<LocalEngine> {
-    const { model } = await parseModel(core, bytes, load);
+    return LocalEngine.from(core, (await parseModel(core, bytes, load)).model, options);
+  }
+
+  static from(core: Core, model: Glue.Model, options: EngineOptions): LocalEngine {
     const session = core.call(({ InferenceSession }) => InferenceSession.create(model, options));
     return new LocalEngine(new Guard(core), session);
   }

@@ -1,6 +1,6 @@
 // Finding the files that hold a model's weights. A model is not trusted to name files outside its own folder.
 import { isBlob, isObject, messageOf, show, wrong } from './checks.js';
-import { type Address, type FileSource, isAddress, isInMemory, isPath, readFile, type Transfer } from './files.js';
+import { type Address, type FileSource, isAddress, isInMemory, isPath } from './files.js';
 import type { ExternalDataFileType } from './types/session.js';
 
 /** Drops `.` and resolves `..`; exporters on Windows write backslashes. A path that climbs out starts with `..`. */
@@ -67,32 +67,31 @@ function beside(model: Address | undefined, location: string): Address {
 /** Browsers fail requests when thousands are open, and some exporters write a file for each weight. */
 const PARALLEL_READS = 6;
 
+export type FileVisitor = (location: string, source: FileSource) => Promise<unknown>;
+
 /**
- * The bytes of each of `locations`.
+ * Has `visit` read each of `locations`, a few at a time.
  * @param model Where the model came from, if it has an address.
- * @param transfer One for all files, or a function that makes one for each.
  */
-export async function loadExternalData(
+export async function eachExternalFile(
   locations: readonly string[],
   listed: readonly ExternalDataFileType[] | undefined,
   model: Address | undefined,
-  transfer: Transfer | (() => Transfer) = {},
-): Promise<Map<string, Uint8Array>> {
+  signal: AbortSignal | undefined,
+  visit: FileVisitor,
+): Promise<void> {
   const find = indexOf(listed ?? []);
   const waiting = locations.map((location) => ({ location, source: find(location) ?? beside(model, location) }));
-  const files = new Map<string, Uint8Array>();
   async function drain(): Promise<void> {
     for (let next = waiting.pop(); next; next = waiting.pop()) {
-      const own = typeof transfer === 'function' ? transfer() : transfer;
       try {
-        files.set(next.location, await readFile(next.source, own));
+        await visit(next.location, next.source);
       } catch (cause) {
         waiting.length = 0;
-        own.signal?.throwIfAborted();
+        signal?.throwIfAborted();
         throw new Error(`The external data file ${show(next.location)} is missing. ${messageOf(cause)}`, { cause });
       }
     }
   }
   await Promise.all(Array.from({ length: PARALLEL_READS }, drain));
-  return files;
 }

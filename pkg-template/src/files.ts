@@ -11,6 +11,8 @@ export interface Transfer {
   onProgress?: (progress: InferenceSession.Progress) => void;
 }
 
+const DISK_CHUNK_BYTES = 1 << 20;
+
 /** Asked for at run time, since bundlers for the browser stumble over an import of it. Electron's pages use URLs. */
 function nodeFiles(): typeof import('node:fs/promises') | undefined {
   const process = globalThis.process as (NodeJS.Process & { type?: string }) | undefined;
@@ -54,52 +56,63 @@ export const fetchFile = async (address: Address, signal?: AbortSignal): Promise
 const declaredLength = ({ headers }: Response): number | undefined =>
   headers.has('content-encoding') ? undefined : Number(headers.get('content-length')) || undefined;
 
-async function readStream(body: ReadableStream<Uint8Array>, total: number | undefined, transfer: Transfer) {
-  const reader = body.getReader();
+type Sink = (chunk: Uint8Array) => void;
+
+/** Gives the number of bytes. */
+async function drain(response: Response, transfer: Transfer, sink: Sink): Promise<number> {
+  if (!response.body) return 0;
+  const [reader, total] = [response.body.getReader(), declaredLength(response)];
   const cancel = () => void reader.cancel().catch(() => undefined);
   transfer.signal?.addEventListener('abort', cancel);
   try {
-    const chunks: Uint8Array[] = [];
     let loaded = 0;
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      chunks.push(next.value);
+      sink(next.value);
       loaded += next.value.length;
       // Another origin's encoding is hidden, so a length can turn out to be wrong.
       if (loaded !== total) transfer.onProgress?.({ loaded, total: total && loaded < total ? total : undefined });
     }
     transfer.signal?.throwIfAborted();
-    const bytes = new Uint8Array(loaded);
-    chunks.reduce((offset, chunk) => (bytes.set(chunk, offset), offset + chunk.length), 0);
-    return bytes;
+    return loaded;
   } finally {
     transfer.signal?.removeEventListener('abort', cancel);
     cancel();
   }
 }
 
-async function readResponse(response: Response, transfer: Transfer): Promise<Uint8Array> {
-  if (!response.body || !transfer.onProgress) return new Uint8Array(await response.arrayBuffer());
-  return readStream(response.body, declaredLength(response), transfer);
-}
-
-async function read(source: Address | Blob | Response, transfer: Transfer): Promise<Uint8Array> {
+async function stream(source: Address | Blob | Response, transfer: Transfer, sink: Sink): Promise<number> {
   const { signal } = transfer;
   if (isBlob(source))
-    return readResponse(new Response(source, { headers: { 'content-length': `${source.size}` } }), transfer);
+    return drain(new Response(source, { headers: { 'content-length': `${source.size}` } }), transfer, sink);
   if (isAddress(source) && isOnDisk(source)) {
-    const path = isPath(source) ? source : new URL(source);
-    return bytesOf(await naming(source, signal, nodeFiles()!.readFile(path, { signal })));
+    const read = async () => {
+      const file = await nodeFiles()!.open(isPath(source) ? source : new URL(source));
+      const chunks = file.createReadStream({ highWaterMark: DISK_CHUNK_BYTES, signal });
+      for await (const chunk of chunks) sink(bytesOf(chunk));
+      return chunks.bytesRead;
+    };
+    return naming(source, signal, read());
   }
   const address = isAddress(source) ? source : source.url || 'the Response';
   const response = isAddress(source) ? await fetchFile(source, signal) : checkStatus(address, source);
-  return naming(address, signal, readResponse(response, transfer));
+  return naming(address, signal, drain(response, transfer, sink));
+}
+
+/** Hands over a file's bytes as they arrive. */
+export async function streamFile(source: Address | Blob | Response, transfer: Transfer, sink: Sink): Promise<void> {
+  const loaded = await stream(source, transfer, sink);
+  transfer.onProgress?.({ loaded, total: loaded });
 }
 
 /** The bytes of a file. What is already in memory is viewed, not copied, and counts for no progress. */
 export async function readFile(source: FileSource, transfer: Transfer = {}): Promise<Uint8Array> {
   if (isInMemory(source)) return viewOf(source);
-  const bytes = await read(source, transfer);
-  transfer.onProgress?.({ loaded: bytes.length, total: bytes.length });
+  const chunks: Uint8Array[] = [];
+  await streamFile(source, transfer, (chunk) => chunks.push(chunk));
+  const bytes = new Uint8Array(chunks.reduce((size, chunk) => size + chunk.length, 0));
+  // From the end, so that each chunk can be freed once it is copied.
+  for (let [end, chunk] = [bytes.length, chunks.pop()]; chunk; chunk = chunks.pop())
+    bytes.set(chunk, (end -= chunk.length));
   return bytes;
 }
 

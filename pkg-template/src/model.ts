@@ -1,7 +1,8 @@
 // A model on its way in: read once however many providers try it, with one count of progress over all its files.
 import { classOf, isBlob, isBuffer, isCount, wrong } from './checks.js';
-import { loadExternalData } from './external-data.js';
+import { eachExternalFile, type FileVisitor } from './external-data.js';
 import { type Address, type FileSource, isAddress, isInMemory, readFile, type Transfer } from './files.js';
+import type { streamModel } from './intake.js';
 import type { InferenceSession } from './types/session.js';
 
 const SOURCES = 'a URL or path, a Uint8Array, an ArrayBuffer, a Blob or a Response';
@@ -22,12 +23,14 @@ export function splitArguments(model: unknown, rest: unknown[]): [FileSource, un
 }
 
 export class Model {
+  /** Set if only this thread's CPU engine may be asked to run it. */
+  streaming?: ReturnType<typeof streamModel>;
   private reading?: Promise<Uint8Array>;
   private readonly progress = { loaded: 0, total: 0, unknown: 0 };
 
   /** @param signal Ends every download once the session is made or has failed. */
   constructor(
-    private readonly source: FileSource,
+    readonly source: FileSource,
     private readonly options: InferenceSession.SessionOptions,
     readonly signal: AbortSignal,
   ) {}
@@ -41,14 +44,22 @@ export class Model {
     return isAddress(this.source) ? String(this.source) : this.bytes();
   }
 
-  externalData(locations: readonly string[]): Promise<Map<string, Uint8Array>> {
+  async externalData(locations: readonly string[]): Promise<Map<string, Uint8Array>> {
+    const files = new Map<string, Uint8Array>();
+    await this.eachExternalFile(locations, async (name, source) =>
+      files.set(name, await readFile(source, this.transfer())),
+    );
+    return files;
+  }
+
+  eachExternalFile(locations: readonly string[], visit: FileVisitor): Promise<void> {
     const { source } = this;
     const address: Address | undefined = isAddress(source) ? source : (source as Response).url || undefined;
-    return loadExternalData(locations, this.options.externalData, address, () => this.transfer());
+    return eachExternalFile(locations, this.options.externalData, address, this.signal, visit);
   }
 
   /** Adds one more file to the count. */
-  private transfer(): Transfer {
+  transfer(): Transfer {
     const { signal, progress: sum } = this;
     const report = this.options.onProgress;
     if (!report) return { signal };

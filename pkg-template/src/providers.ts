@@ -1,7 +1,10 @@
 // The registry of execution providers, and the walk down a session's list until one takes the model.
 import { isObject, messageOf, show, wrong } from './checks.js';
+import type { Core } from './core.js';
 import { DEVICE_PROVIDERS, deviceProvider } from './device-provider.js';
 import type { Description } from './engine.js';
+import { env } from './env.js';
+import { streamModel } from './intake.js';
 import { registeredProvider } from './registered-provider.js';
 import type { Log } from './log.js';
 import type { Model } from './model.js';
@@ -85,9 +88,14 @@ export function providerNames({ executionProviders: listed }: InferenceSession.S
 }
 
 /** @internal Lets the model download while the wasm compiles, if it is the engine that will be asked first. */
-export function prefetch(model: Model, names: string[]): void {
-  const first = names.find((name) => registry.has(name)) ?? '';
-  if (registry.get(first)?.provider === wasmProvider || DEVICE_PROVIDERS.includes(first)) model.bytes().catch(ignore);
+export function prefetch(model: Model, names: string[], starting: Promise<Core>): void {
+  const known = names.filter((name) => registry.has(name));
+  const isCpu = (name: string) => registry.get(name)?.provider === wasmProvider;
+  if (known.length > 0 && known.every(isCpu) && !env.wasm.proxy) {
+    (model.streaming = streamModel(model, starting)).catch(ignore);
+  } else if (isCpu(known[0]) || DEVICE_PROVIDERS.includes(known[0])) {
+    model.bytes().catch(ignore);
+  }
 }
 
 /** @internal */

@@ -57,12 +57,18 @@ export class Session implements InferenceSession {
     const signal = checkSignal(options.signal);
 
     const downloads = new AbortController();
-    const opening = Session.open(new Model(file, options, downloads.signal), options);
+    const model = new Model(file, options, downloads.signal);
+    const opening = Session.open(model, options);
     try {
       return await untilAborted(opening, signal);
     } catch (error) {
       downloads.abort(error);
-      opening.then((session) => session.release()).catch(ignore);
+      opening
+        .then(
+          (session) => session.release(),
+          async () => (await model.streaming)?.parsed.free(),
+        )
+        .catch(ignore);
       throw error;
     }
   }
@@ -71,7 +77,7 @@ export class Session implements InferenceSession {
     const start = performance.now();
     const names = providerNames(options);
     const starting = startCore();
-    prefetch(model, names);
+    prefetch(model, names, starting);
     let startFailure: unknown;
     const core = await starting.catch((error: unknown) => void (startFailure = error));
     if (core) applyEnv(core);

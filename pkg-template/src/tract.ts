@@ -3,7 +3,7 @@ import makeGlue from '../generated/tract-factory.js';
 import type { Session } from '../generated/tract.js';
 import { messageOf } from './checks.js';
 import { bytesOf, fromBytes } from './elements.js';
-import { loadExternalData } from './external-data.js';
+import { eachExternalFile } from './external-data.js';
 import { compileFile, readFile } from './files.js';
 import { type InferenceSession, type InferenceSessionHandler, registerBackend, Tensor } from './index.js';
 
@@ -77,7 +77,10 @@ async function open(model: string | Uint8Array, options: InferenceSession.Sessio
   ]);
   const file = call(() => new glue.ModelFile(bytes));
   const address = typeof model === 'string' ? model : undefined;
-  const files = await loadExternalData(file.externalFiles(), externalData, address, { signal });
+  const files = new Map<string, Uint8Array>();
+  await eachExternalFile(file.externalFiles(), externalData, address, signal, async (location, source) =>
+    files.set(location, await readFile(source, { signal })),
+  );
   return handlerOf(
     call(() => file.load(files, freeDimensionOverrides ?? {})),
     call,

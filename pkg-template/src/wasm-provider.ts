@@ -197,16 +197,26 @@ export function engineOptions({ graphOptimizationLevel, freeDimensionOverrides }
   return { graphOptimizationLevel, freeDimensionOverrides: { ...freeDimensionOverrides } };
 }
 
-/** Starts the helpers while the model downloads. */
-export async function bytesAndThreads(model: Model, host: Pick<Core, 'useThreads'>, log: Log): Promise<Uint8Array> {
-  const [bytes, failure] = await Promise.all([model.bytes(), host.useThreads(threadRequest())]);
+async function startThreads(host: Pick<Core, 'useThreads'>, log: Log): Promise<void> {
+  const failure = await host.useThreads(threadRequest());
   if (failure) log.warn(`Going on with fewer threads than env.wasm.numThreads: ${failure}`);
+}
+
+/** The helpers start while the model downloads. */
+export async function bytesAndThreads(model: Model, host: Pick<Core, 'useThreads'>, log: Log): Promise<Uint8Array> {
+  const [bytes] = await Promise.all([model.bytes(), startThreads(host, log)]);
   model.signal.throwIfAborted();
   return bytes;
 }
 
 async function openEngine(model: Model, options: Options, log: Log): Promise<Engine> {
   const forEngine = engineOptions(options);
+  if (model.streaming) {
+    const [{ core, parsed }] = await Promise.all([model.streaming, startThreads(await startCore(), log)]);
+    model.signal.throwIfAborted();
+    model.streaming = undefined;
+    return LocalEngine.from(core, parsed, forEngine);
+  }
   const stayHere = (error: unknown) => void log.warn(`env.wasm.proxy is passed over: ${messageOf(error)}`);
   const worker = env.wasm.proxy ? await EngineWorker.start((await startCore()).module).catch(stayHere) : undefined;
   const bytes = await bytesAndThreads(model, worker ?? (await startCore()), log);

@@ -11,6 +11,7 @@ mod env;
 mod extra;
 mod fields;
 mod image;
+mod intake;
 mod model;
 mod monitor;
 mod options;
@@ -20,6 +21,7 @@ mod threads;
 
 pub use device::{DeviceSession, Devices, Task};
 pub use env::check_env;
+pub use intake::Intake;
 pub use model::Model;
 pub use options::{check_run_options, check_session_options};
 pub use session::InferenceSession;

@@ -6,23 +6,27 @@ use crate::plan::{Plan, Workspace};
 use crate::planner::Planner;
 use std::collections::HashMap;
 use weft_graph::rewrite::widen_halves;
-use weft_graph::{Context, Graph, Identity, Plans, Prim, Result, Tensor, Value, decides_shapes};
+use weft_graph::{Context, DType, Graph, Identity, Plans, Prim, Result, Tensor, Value, decides_shapes};
+
+/// How some elements are read, and how they are packed.
+type Form = (DType, Vec<usize>, Packing);
 
 /// Packed weights by their source, so that the branches of a model share them. Needed only during loading.
 #[derive(Default)]
-pub struct Weights(HashMap<Identity, Vec<(Vec<usize>, Packing, Tensor)>>);
+pub struct Weights(HashMap<Identity, Vec<(Form, Tensor)>>);
 
 impl Weights {
     fn packed(&mut self, source: &Tensor, packing: Packing) -> Result<Tensor> {
         let known = self.0.entry(source.identity()).or_default();
-        if let Some((.., packed)) = known.iter().find(|(shape, how, _)| shape == source.shape() && *how == packing) {
+        let form = (source.dtype(), source.shape().to_vec(), packing);
+        if let Some((_, packed)) = known.iter().find(|(other, _)| *other == form) {
             return Ok(packed.clone());
         }
         let mut planner = Planner::default();
         let view = planner.constant(source);
         let view = packing.apply(&mut planner, &view)?;
         let packed = planner.finish(vec![view], &[])?.evaluate()?.remove(0);
-        known.push((source.shape().to_vec(), packing, packed.clone()));
+        known.push((form, packed.clone()));
         Ok(packed)
     }
 }

@@ -16,5 +16,5 @@ pub use session::{Destination, Options, Reload, Session};
 pub use weft_cpu::{MOST_THREADS, POOL};
 pub use weft_graph::rewrite::Level;
 pub use weft_graph::{DType, Error, Event, LocalFuture, Monitor, Origin, Result, Tensor};
-pub use weft_onnx::{Model, Source, parse};
+pub use weft_onnx::{Model, Scout, Source, parse};
 pub use weft_ops::{Files, Imported, Port, PortDim, import, seed_random};

@@ -18,8 +18,8 @@ mod prim;
 pub mod reference;
 mod resize;
 pub mod rewrite;
-mod taps;
 mod specialize;
+mod taps;
 mod tensor;
 mod window;
 
@@ -36,7 +36,7 @@ pub use infer::{broadcast, infer};
 pub use monitor::{Context, Event, LocalFuture, Monitor};
 pub use prim::{Cell, Host, HostFunction, PadMode, Pooling, Prim, Reduction};
 pub use resize::{Coordinates, Interpolation, Resize, Rounding, Stretch, Target};
-pub use taps::Taps;
 pub use specialize::{Plans, Specialized, decides_shapes};
+pub use taps::Taps;
 pub use tensor::{Identity, Tensor};
 pub use window::{Padding, Sweep, Window};

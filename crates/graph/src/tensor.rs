@@ -155,6 +155,13 @@ impl Tensor {
         Ok(Tensor { dtype: self.dtype, shape: shape.to_vec(), storage: self.storage.clone() })
     }
 
+    /// The same bytes as elements of another type.
+    pub fn reinterpreted(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let fits = dtype.is_plain() && checked_count(shape, dtype.width())? * dtype.width() == self.bytes().len();
+        ensure!(fits, "cannot read {} {:?} as {dtype} {shape:?}", self.dtype, self.shape);
+        Ok(Tensor { dtype, shape: shape.to_vec(), storage: self.storage.clone() })
+    }
+
     /// The elements' memory, read as `T`; empty for strings and containers.
     pub fn view<T: Pod>(&self) -> &[T] {
         match &*self.storage {

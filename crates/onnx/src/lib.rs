@@ -7,6 +7,7 @@ mod flat;
 mod model;
 mod ort;
 mod proto;
+mod scout;
 mod sniff;
 mod source;
 mod wire;
@@ -19,6 +20,7 @@ use std::rc::Rc;
 
 pub use file::{MAX_NESTING, MAX_STRUCTURE_BYTES};
 pub use model::{Attribute, AttributeValue, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Type, ValueInfo};
+pub use scout::{LARGE_WEIGHTS, Scout};
 pub use source::{Bytes, Source};
 pub use wire::read_varints;
 

@@ -1,9 +1,10 @@
 //! A model as its file describes it, whichever the format. Only what affects results is kept, and nothing is
 //! checked beyond the encoding.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use crate::Bytes;
+use crate::{Bytes, LARGE_WEIGHTS};
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
@@ -130,15 +131,20 @@ pub enum Data {
     },
 }
 
+/// For each file, the length that is stated at each offset, or else zero.
+type Found<'a> = BTreeMap<&'a str, BTreeMap<u64, u64>>;
+
 impl Tensor {
     pub(crate) fn sparse(values: Tensor, indices: Tensor, dims: Vec<i64>) -> Tensor {
         let (name, data_type) = (values.name.clone(), values.data_type);
         Tensor { name, data_type, dims, data: Data::Sparse { values: Box::new(values), indices: Box::new(indices) } }
     }
 
-    fn locations<'a>(&'a self, found: &mut BTreeSet<&'a str>) {
+    fn locations<'a>(&'a self, found: &mut Found<'a>) {
         match &self.data {
-            Data::External { location, .. } => _ = found.insert(location),
+            Data::External { location, offset, length } => {
+                found.entry(location).or_default().insert(*offset, length.unwrap_or(0));
+            }
             Data::Sparse { values, indices } => {
                 values.locations(found);
                 indices.locations(found);
@@ -149,7 +155,7 @@ impl Tensor {
 }
 
 impl Attribute {
-    fn locations<'a>(&'a self, found: &mut BTreeSet<&'a str>) {
+    fn locations<'a>(&'a self, found: &mut Found<'a>) {
         match &self.value {
             AttributeValue::Tensor(tensor) => tensor.locations(found),
             AttributeValue::Graph(graph) => graph.locations(found),
@@ -159,21 +165,24 @@ impl Attribute {
 }
 
 impl Graph {
-    fn locations<'a>(&'a self, found: &mut BTreeSet<&'a str>) {
+    fn locations<'a>(&'a self, found: &mut Found<'a>) {
         self.initializers.iter().for_each(|tensor| tensor.locations(found));
         self.nodes.iter().flat_map(|node| &node.attributes).for_each(|attribute| attribute.locations(found));
     }
 }
 
 impl Model {
-    /// The distinct files that hold the model's external data, named as the model names them.
-    pub fn external_files(&self) -> Vec<String> {
-        let mut found = BTreeSet::new();
+    /// The distinct files that hold the model's external data, named as the model names them, and where in each its
+    /// large weights lie, in order.
+    pub fn external_files(&self) -> Vec<(String, Vec<Range<u64>>)> {
+        let mut found = Found::new();
         self.graph.locations(&mut found);
         for function in &self.functions {
             function.body.locations(&mut found);
             function.defaults.iter().for_each(|attribute| attribute.locations(&mut found));
         }
-        found.into_iter().map(String::from).collect()
+        let large =
+            |(offset, length): (u64, u64)| (length >= LARGE_WEIGHTS).then(|| offset..offset.saturating_add(length));
+        found.into_iter().map(|(name, listed)| (name.into(), listed.into_iter().filter_map(large).collect())).collect()
     }
 }

@@ -3,6 +3,7 @@
 //! A file may stay outside WebAssembly memory, which never shrinks. The readers therefore note where weights lie,
 //! and each is later copied once, straight into its tensor.
 
+use std::any::Any;
 use std::fmt;
 use std::rc::Rc;
 
@@ -11,6 +12,10 @@ pub trait Source {
     fn size(&self) -> u64;
     /// Fills `into` from `offset`. Callers check the bounds.
     fn read(&self, offset: u64, into: &mut [u8]);
+    /// What holds exactly this range, if that may serve in place of a copy.
+    fn resident(&self, _offset: u64, _size: u64) -> Option<&dyn Any> {
+        None
+    }
 }
 
 impl Source for Vec<u8> {
@@ -45,6 +50,10 @@ impl Source for Bytes {
 
     fn read(&self, offset: u64, into: &mut [u8]) {
         self.source.read(self.offset + offset, into);
+    }
+
+    fn resident(&self, offset: u64, size: u64) -> Option<&dyn Any> {
+        self.source.resident(self.offset + offset, size)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads a model's stored tensors, each once and straight into its place. Lengths are checked before anything is
 //! allocated, so a small file cannot ask for much memory.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -39,6 +40,12 @@ impl<'m> Weights<'m> {
         let raw = |bytes: &Bytes| {
             let size = bytes.size();
             ensure!(size == needed, "it holds {size} bytes, but {dtype} of shape {shape:?} takes {needed}");
+            let is_plain = dtype.bits() >= 8 && dtype != DType::Bool;
+            if let Some(resident) =
+                bytes.resident(0, size).and_then(<dyn Any>::downcast_ref::<Tensor>).filter(|_| is_plain)
+            {
+                return resident.reinterpreted(dtype, &shape);
+            }
             filled(dtype, &shape, needed as usize, &|into| {
                 bytes.read(0, into);
                 Ok(())

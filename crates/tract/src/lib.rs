@@ -71,7 +71,8 @@ impl ModelFile {
             return Err(JsError::new("tract reads .onnx files, not .ort"));
         }
         let bytes = Rc::new(bytes);
-        Ok(ModelFile { external_files: weft_onnx::parse(bytes.clone())?.external_files(), bytes })
+        let external_files = weft_onnx::parse(bytes.clone())?.external_files();
+        Ok(ModelFile { external_files: external_files.into_iter().map(|(location, _)| location).collect(), bytes })
     }
 
     #[wasm_bindgen(js_name = externalFiles)]

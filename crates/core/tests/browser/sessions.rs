@@ -2,9 +2,9 @@ use crate::{assert_refused, js, json};
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_test::wasm_bindgen_test;
-use weft_core::{InferenceSession, Model};
+use weft_core::{InferenceSession, Intake, Model};
 use weft_onnx::write::{BOOL, FLOAT, INT64};
-use weft_onnx::{Graph, Node};
+use weft_onnx::{Data, Graph, Node, Tensor};
 
 fn load(graph: Graph) -> InferenceSession {
     let bytes = Uint8Array::from(&weft_onnx::Model::new(17, graph).to_onnx()[..]);
@@ -51,6 +51,44 @@ fn a_long_run_waits_to_be_resumed_or_cancelled() {
     }
     assert_eq!(json(&outputs.unwrap()), NEGATED_ONE);
     assert!(json(&session.take_steps().unwrap()).contains(r#""opType":"Neg""#));
+}
+
+fn poured(mut intake: Intake, bytes: &[u8], random: &mut fastrand::Rng) -> Intake {
+    let (most, mut rest) = (random.choice([3, 500, 50_000]).unwrap(), bytes);
+    while !rest.is_empty() {
+        intake.push(&rest.split_off(..random.usize(..=most).min(rest.len())).unwrap().into());
+    }
+    intake
+}
+
+#[wasm_bindgen_test]
+fn streamed_weights_arrive_whole_however_the_files_are_cut() {
+    const COUNT: usize = 5000;
+    let ramp = |from: usize| Vec::from_iter((from..from + COUNT).map(|value| value as f32));
+    let outside = |name: &str, first: usize| {
+        let data = Data::External { location: "w".into(), offset: 4 * first as u64, length: Some(4 * COUNT as u64) };
+        Tensor { data, ..Tensor::floats(name, &[COUNT as i64], &ramp(0)) }
+    };
+    // Of the external ones, two coincide and two overlap.
+    let firsts = [("a", 7), ("b", 7), ("c", 100), ("d", 6000)];
+    let graph = Graph::default().initializer(Tensor::floats("own", &[COUNT as i64], &ramp(3))).output("own");
+    let graph = firsts.iter().fold(graph, |graph, &(name, first)| graph.initializer(outside(name, first)).output(name));
+    let model = weft_onnx::Model::new(17, graph).to_onnx();
+    let external: Vec<u8> = (0..11_003).flat_map(|value| (value as f32).to_le_bytes()).collect();
+
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..8 {
+        let mut parsed = Model::from_intake(poured(Intake::for_model(), &model, &mut random)).unwrap();
+        parsed.add_intake("w".into(), poured(parsed.intake_for("w"), &external, &mut random));
+        let mut session = InferenceSession::create(parsed, &JsValue::UNDEFINED).unwrap();
+        let outputs = session.run(&Array::new(), &[0, 1, 2, 3, 4], None, f64::INFINITY, false).unwrap().unwrap();
+        for (output, first) in outputs.iter().zip([3, 7, 7, 100, 6000]) {
+            let data = js_sys::Float32Array::from(js_sys::Reflect::get(&output, &"data".into()).unwrap());
+            assert!(data.to_vec() == ramp(first));
+        }
+        let cut = &model[..random.usize(100..4 * COUNT)];
+        assert_refused(Model::from_intake(poured(Intake::for_model(), cut, &mut random)), "truncated");
+    }
 }
 
 #[wasm_bindgen_test]
