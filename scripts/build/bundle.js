@@ -76,9 +76,7 @@ export async function writeScripts(folder, { version, dev, tract }) {
       bundle: true,
       target: 'es2022',
       external: ['node:*'],
-      // Users' bundlers minify the modules; the classic script and the workers are served as they are.
-      minifySyntax: !dev,
-      minifyWhitespace: !dev && (options === GLOBAL || entry === 'worker' || entry === 'helper'),
+      minify: !dev,
       define: { ...options.define, __VERSION__: JSON.stringify(version) },
       logLevel: 'warning',
     });

@@ -5,6 +5,8 @@ import { describe, test } from 'node:test';
 import { ISOLATION } from '../support/index.js';
 import { usePages } from './support.js';
 
+/* global helpers */
+
 const SUM = [2, 0, 6];
 
 /** Creates a session with each count in turn, and tells what came of that. */

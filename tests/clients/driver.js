@@ -2,10 +2,11 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 
-import { MODELS } from '../../scripts/setup/hub.js';
+import { inRoot } from '../../scripts/lib/paths.js';
+import { cacheUrl } from '../../scripts/lib/site.js';
+import { hubFile, MODELS } from '../../scripts/setup/hub.js';
 import { SMOLLM, smollm } from '../models/catalog.js';
 import { createApp, viteBuild } from '../support/app.js';
-import { cacheUrl, hubFile, inRoot } from '../support/index.js';
 
 export const ALIAS = { 'onnxruntime-web': 'weft-onnx' };
 
@@ -27,16 +28,26 @@ export async function languageModel() {
   return SMOLLM;
 }
 
-/** Calls a method of the app in a new page, and gives its result and every URL that the page asked for. */
+/**
+ * Calls a method of the app in a new page, and gives its result and every URL that the page asked for.
+ * @param {Awaited<ReturnType<typeof import('../../scripts/lib/site.js').startSite>>} site
+ * @param {string} address
+ * @param {{ wasmPaths?: string, numThreads?: number }} settings
+ * @param {string} method
+ * @param {unknown[]} args
+ */
 export async function callApp(site, address, settings, method, args) {
   const page = await site.open({ entry: null });
   try {
+    /** @type {string[]} */
     const urls = [];
     page.on('request', (request) => urls.push(request.url()));
     await page.goto(new URL(address, site.url).href);
-    const hub = site.url + cacheUrl(MODELS);
-    await page.evaluate((settings) => globalThis.app.configure(settings), { hub, ...settings });
-    return { result: await page.evaluate((method, args) => globalThis.app[method](...args), method, args), urls };
+    /** @type {(method: string, args: unknown[]) => Promise<any>} */
+    const call = (method, args) =>
+      page.evaluate((name, args) => Reflect.get(globalThis, 'app')[name](...args), method, args);
+    await call('configure', [{ hub: site.url + cacheUrl(MODELS), ...settings }]);
+    return { result: await call(method, args), urls };
   } finally {
     await page.close();
   }

@@ -7,8 +7,11 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 
 import { ensureFolder, fingerprint } from '../../scripts/lib/fresh.js';
-import { say } from '../../scripts/lib/process.js';
-import { capture, inCache, inRoot, PACKAGE, run } from './index.js';
+import { inCache, inRoot } from '../../scripts/lib/paths.js';
+import { capture, run, say } from '../../scripts/lib/process.js';
+import { PACKAGE } from '../../scripts/lib/site.js';
+
+/** @typedef {{ alias?: Record<string, string>, release?: string, headers?: Record<string, string> }} ViteOptions */
 
 /** The node_modules folder, in the cache, that holds the bundlers, package linters and real clients. */
 export async function appPackages() {
@@ -22,8 +25,9 @@ export async function appPackages() {
   return join(folder, 'node_modules');
 }
 
+/** @param {string} name */
 export async function importAppPackage(name) {
-  return import(pathToFileURL(createRequire(await appPackages()).resolve(name)));
+  return import(pathToFileURL(createRequire(await appPackages()).resolve(name)).href);
 }
 
 /** An empty npm project that is removed when the process ends. */
@@ -37,6 +41,7 @@ export function emptyApp() {
 /**
  * A project with a copy of the folder `sources`, and the tarball installed under each of `names`.
  * `withClients` links the app packages into it too.
+ * @param {string} sources
  */
 export async function createApp(sources, { names = ['weft-onnx'], withClients = false } = {}) {
   const folder = emptyApp();
@@ -52,17 +57,27 @@ export async function createApp(sources, { names = ['weft-onnx'], withClients = 
   return { folder, tarball };
 }
 
-/** Vite with no setting that bears on how a package loads. Links are kept, so that clients find the app's packages. */
+/**
+ * Vite with no setting that bears on how a package loads. Links are kept, so that clients find the app's packages.
+ * @param {string} root
+ * @param {ViteOptions} [options]
+ */
 async function viteFor(root, { alias, release = 'vite' } = {}) {
   const vite = await importAppPackage(release);
+  /** @type {string[]} */
   const warnings = [];
+  /** @param {string} text */
   const note = (text) => void warnings.push(text);
   const customLogger = { ...vite.createLogger('silent'), warn: note, warnOnce: note, error: note };
   const resolve = { alias, preserveSymlinks: true };
   return { vite, warnings, config: { root, resolve, customLogger, base: './', configFile: false, logLevel: 'warn' } };
 }
 
-/** Starts Vite's development server. */
+/**
+ * Starts Vite's development server.
+ * @param {string} root
+ * @param {ViteOptions} [options]
+ */
 export async function viteDev(root, { headers, ...options } = {}) {
   const { vite, warnings, config } = await viteFor(root, options);
   const server = await vite.createServer({ ...config, server: { host: '127.0.0.1', port: 0, watch: null, headers } });
@@ -70,14 +85,24 @@ export async function viteDev(root, { headers, ...options } = {}) {
   return { url: server.resolvedUrls.local[0], warnings, close: () => server.close() };
 }
 
-/** Builds index.html into the app's folder `out`, and gives the warnings. */
+/**
+ * Builds index.html into the app's folder `out`, and gives the warnings.
+ * @param {string} root
+ * @param {string} out
+ * @param {ViteOptions} [options]
+ */
 export async function viteBuild(root, out, options) {
   const { vite, warnings, config } = await viteFor(root, options);
   await vite.build({ ...config, build: { outDir: out } });
   return warnings;
 }
 
-/** Builds `entry` and a page that loads it into the app's folder `out`, and gives the warnings. */
+/**
+ * Builds `entry` and a page that loads it into the app's folder `out`, and gives the warnings.
+ * @param {string} root
+ * @param {string} out
+ * @param {{ entry?: string, alias?: Record<string, string>, minimize?: boolean }} [options]
+ */
 export async function webpackBuild(root, out, { entry = './main.js', alias, minimize = true } = {}) {
   const { default: webpack } = await importAppPackage('webpack');
   const stats = await promisify(webpack)({
