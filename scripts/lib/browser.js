@@ -20,10 +20,11 @@ const CHROMIUM_FLAGS = [
 const PATIENCE_MS = 600_000;
 
 /** @param {'chromium' | 'firefox' | 'webnn'} [name] `webnn` is a Chromium that has WebNN. */
-export async function launch(name = 'chromium') {
+export async function launch(name = 'chromium', { headless = true } = {}) {
   const [executablePath] = name === 'webnn' ? [await setUpWebnn()] : await setUpPrograms(name);
   return puppeteer.launch({
     executablePath,
+    headless,
     timeout: PATIENCE_MS,
     protocolTimeout: PATIENCE_MS,
     ...(name === 'firefox' ? { browser: 'firefox' } : { args: [...CHROMIUM_FLAGS] }),

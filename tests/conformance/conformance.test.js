@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 
-import { inRoot } from '../support/index.js';
+import { inRoot, isFull, lacksWebnn } from '../support/index.js';
 import { HOW_TO_UPDATE, isUpdating } from './ledger.js';
 import { operatorsPage } from './operators-page.js';
 import { conformanceSuite } from './suite.js';
@@ -14,6 +14,14 @@ conformanceSuite('operator cases with no rewrites', {
   provider: 'cpu',
   variants: ['declared'],
   options: { graphOptimizationLevel: 'disabled' },
+});
+// A software adapter compiles shaders slowly.
+conformanceSuite('operator cases on WebGPU', { provider: 'webgpu', variants: ['declared'], quickStride: 5 });
+conformanceSuite('operator cases on WebNN', {
+  provider: 'webnn',
+  browser: 'webnn',
+  variants: isFull ? undefined : ['declared'],
+  skip: lacksWebnn,
 });
 
 test('docs/operators.md is up to date', async () => {

@@ -33,7 +33,7 @@ const CHOICES = `## Where ONNX leaves room
 | \`auto_pad\` beside \`pads\` | \`auto_pad\` wins |
 | A recurrent sequence of length 0 | Its last states are zero |
 | An attention row with every key hidden | Zeros |
-| \`accuracy_level\` of \`MatMulNBits\` | Allows a less exact product, and does not force one |
+| \`accuracy_level\` of \`MatMulNBits\` | Level 4 lets the CPU engine round the inputs of a four-bit product to int8. Other levels change nothing. |
 | The \`QLinear\` operators of \`com.microsoft\` | Computed in \`float32\`; a near tie may round to the code beside ONNX Runtime's |
 | Sequences, optionals, \`bfloat16\`, 8-, 6- and 4-bit floats, 2-bit integers | Work inside a graph. A JavaScript \`Tensor\` cannot hold them. |
 

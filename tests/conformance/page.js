@@ -18,6 +18,9 @@ const ARRAYS = {
   bool: Uint8Array,
 };
 
+/** Reasons for leaving a device that mean a bad shader or a bad call of WebNN, which a right result would hide. */
+const OUR_FAULT = /did not compile|TypeError|was due/;
+
 export async function loadCases(folder) {
   const [index, store] = await Promise.all([fetch(`${folder}/cases.json`), fetchBytes(`${folder}/cases.bin`)]);
   const bytesOf = ({ offset, bytes }) => store.slice(offset, offset + bytes);
@@ -59,6 +62,7 @@ export async function runCase(given, options) {
       const fault = difference(results[output], wanted, given);
       return fault ? [`${output} ${fault}`] : [];
     });
+    faults.push(...(session.placement ?? []).flatMap(({ reason }) => (reason?.match(OUR_FAULT) ? [reason] : [])));
     const placement = (session.placement ?? []).map(({ opType, provider }) => ({ opType, provider }));
     return { name, variant, placement, fault: faults[0] };
   } catch (error) {

@@ -237,6 +237,12 @@ pub fn cast(x: &Lazy, to: DType) -> Lazy {
         (F32, _, F32) | (I64 | U64, _, I64 | U64) => "$0",
         (F32, _, I64) => "signed_of_float($0)",
         (F32, _, U64) => "long_of_float($0)",
+        // As on the CPU, the narrowest types give zero for what they cannot hold.
+        (F32, ..) if to.bits() < 8 => {
+            let [low, high] = to.integer_range().unwrap_or_default().map(|end| Lazy::float(end as f32));
+            let held = Lazy::apply("select(0.0, $0, clamp(trunc($0), $1, $2) == trunc($0))", F32, &[x, &low, &high]);
+            return cast(&cast(&held, I64), to);
+        }
         (F32, ..) => return cast(&cast(x, I64), to),
         (I64, _, F32) => "select(1.0, -1.0, is_minus($0)) * float_of_long(long_abs($0))",
         (U64, _, F32) => "float_of_long($0)",

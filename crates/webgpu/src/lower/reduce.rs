@@ -62,7 +62,7 @@ impl Lowering<'_> {
     /// A job in which `team` threads take each of `rows`.
     pub fn teams(&self, kernel: Kernel, element: DType, rows: usize, team: usize) -> Job {
         let job = Job::new(kernel, element, TEAM_THREADS, rows.div_ceil(TEAM_THREADS / team) as u64);
-        let shuffles = self.abilities.has_subgroups && team > 1;
+        let shuffles = self.abilities.has_subgroups && team > 1 && kernel != Kernel::Scan;
         job.constants(&[("TEAM", team), ("SUBGROUPS", shuffles.into())]).with(&[("rows", rows)])
     }
 

@@ -1,0 +1,47 @@
+// WebGPU under Node: Dawn, and for machines with no GPU the lavapipe driver, which unlike Chromium's has `shader-f16`.
+import { mkdirSync, readdirSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+
+import { ensureFolder } from '../lib/fresh.js';
+import { inCache } from '../lib/paths.js';
+import { run, say, which } from '../lib/process.js';
+
+const DAWN = 'webgpu@0.6.2';
+const DRIVER = 'mesa-lavapipe';
+/** On Linux, the driver to use in place of conda-forge's. Elsewhere Dawn uses the machine's own GPU. */
+const SETTING = 'VK_ICD_FILENAMES';
+
+const needsDriver = process.platform === 'linux' && !process.env[SETTING];
+
+/** Why the tests on Dawn cannot run here, or false. */
+export const lacksDawn =
+  needsDriver && !which('micromamba') && `no Vulkan driver: install micromamba, or set ${SETTING} to a driver's manifest`;
+
+function fetchDawn() {
+  const folder = inCache('dawn');
+  return ensureFolder(folder, DAWN, async () => {
+    say(`Fetching ${DAWN} into ${folder}`);
+    mkdirSync(folder, { recursive: true });
+    await run('npm', ['install', '--silent', '--ignore-scripts', '--no-dry-run', '--prefix', folder, DAWN]);
+  });
+}
+
+/** The environment in which a child process finds a device for the tests. */
+export async function setUpDawn() {
+  await fetchDawn();
+  if (!needsDriver) return {};
+  const folder = inCache('lavapipe');
+  const create = ['create', '--yes', '--quiet', '--prefix', folder, '--channel', 'conda-forge', DRIVER];
+  const manifests = join(await ensureFolder(folder, DRIVER, () => run('micromamba', create)), 'share/vulkan/icd.d');
+  return { [SETTING]: join(manifests, readdirSync(manifests)[0]) };
+}
+
+/** Gives this process `navigator.gpu` and WebGPU's classes. */
+export async function installDawn() {
+  const entry = createRequire(join(await fetchDawn(), 'package.json')).resolve('webgpu');
+  const { create, globals } = await import(pathToFileURL(entry).href);
+  Object.assign(globalThis, globals, globalThis.navigator ? {} : { navigator: {} });
+  Object.defineProperty(navigator, 'gpu', { value: create([]) });
+}
