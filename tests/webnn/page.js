@@ -1,4 +1,5 @@
 // In the page: what the tests of WebNN sessions use. The browser's own WebNN does all the work; this only looks on.
+/* global ML, MLContext, MLGraph, MLGraphBuilder, MLTensor */
 import { counter, sessionTools, watch } from '../support/device-page.js';
 
 export function toolsFor(folder) {

@@ -1,4 +1,5 @@
 // Sessions on a real WebNN: contexts, the cache of graphs, tensors that stay on the context, fallback, and faults.
+/* global MLTensor */
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 
