@@ -3,6 +3,15 @@ import { installDawn } from '../scripts/setup/dawn.js';
 import * as page from './device-page.js';
 
 await installDawn();
+// The peer's memory is always shared, and this binding takes no view of that.
+const { writeBuffer } = GPUQueue.prototype;
+/** @type {(this: GPUQueue, buffer: GPUBuffer, offset: number, data: any, ...range: number[]) => undefined} */
+GPUQueue.prototype.writeBuffer = function (buffer, offset, data, ...range) {
+  if (data instanceof SharedArrayBuffer) data = new Uint8Array(data);
+  const [start = 0, length = data.length - start] = range;
+  if (!(data.buffer instanceof SharedArrayBuffer)) return writeBuffer.call(this, buffer, offset, data, ...range);
+  return writeBuffer.call(this, buffer, offset, data.slice(start, start + length));
+};
 process.on('message', async (/** @type {[string, unknown[]]} */ [name, args]) => {
   const outcome = await Reflect.get(page, name)(...args).then(
     (/** @type {unknown} */ result) => ({ result }),

@@ -116,7 +116,8 @@ export async function benchDevice(filters, options) {
         'Host ms': cell('hostMs', figure),
       });
       const { name: adapter, isSoftware } = sides[0].adapter;
-      notes.add(`Adapter: ${adapter}.${isSoftware ? ' It is software, so the times say nothing about a GPU.' : ''}`);
+      const caveat = isSoftware ? ' It is software, so the times say nothing about a GPU.' : '';
+      notes.add(options.provider === 'webgpu' ? `Adapter: ${adapter}.${caveat}` : 'WebNN does not name its hardware.');
       if (sides[1].fault) notes.add(`The peer fails ${name}: ${sides[1].fault}`);
     }
     printTable(`Models on ${options.provider}, for one warm run: Weft / onnxruntime-web`, rows);

@@ -9,7 +9,7 @@ import { inCache } from '../lib/paths.js';
 import { run, say, which } from '../lib/process.js';
 
 const DAWN = 'webgpu@0.6.2';
-const DRIVER = 'mesa-lavapipe';
+const VULKAN = ['mesa-lavapipe', 'libvulkan-loader'];
 /** On Linux, the driver to use in place of conda-forge's. Elsewhere Dawn uses the machine's own GPU. */
 const SETTING = 'VK_ICD_FILENAMES';
 
@@ -33,9 +33,10 @@ export async function setUpDawn() {
   await fetchDawn();
   if (!needsDriver) return {};
   const folder = inCache('lavapipe');
-  const create = ['create', '--yes', '--quiet', '--prefix', folder, '--channel', 'conda-forge', DRIVER];
-  const manifests = join(await ensureFolder(folder, DRIVER, () => run('micromamba', create)), 'share/vulkan/icd.d');
-  return { [SETTING]: join(manifests, readdirSync(manifests)[0]) };
+  const create = ['create', '--yes', '--quiet', '--prefix', folder, '--channel', 'conda-forge', ...VULKAN];
+  await ensureFolder(folder, VULKAN.join(), () => run('micromamba', create));
+  const manifests = join(folder, 'share/vulkan/icd.d');
+  return { [SETTING]: join(manifests, readdirSync(manifests)[0]), LD_LIBRARY_PATH: join(folder, 'lib') };
 }
 
 /** Gives this process `navigator.gpu` and WebGPU's classes. */

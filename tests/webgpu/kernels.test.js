@@ -42,7 +42,7 @@ describe('kernels in Chromium', () => {
 test('float16 kernels under Node, on a device with shader-f16', { skip: lacksDawn }, async (t) => {
   const [env, folder, server] = await Promise.all([setUpDawn(), models(), serve({ mounts: { '/cache': inCache() } })]);
   t.after(() => server.close());
-  const script = [...process.execArgv.filter((flag) => flag.includes('wasm')), inRoot('tests', 'webgpu', 'dawn.js')];
-  const report = await capture(process.execPath, [...script, server.url + folder, isFull ? '' : 'float16'], { env });
+  const script = inRoot('tests', 'webgpu', 'dawn.js');
+  const report = await capture(process.execPath, [script, server.url + folder, isFull ? '' : 'float16'], { env });
   assert.deepEqual(JSON.parse(report), { faults: [], usesF16: true });
 });

@@ -66,12 +66,16 @@ impl Memory {
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
         let last = [rest, &[0; 3]].concat();
         for (offset, part) in [(0, words), (words.len(), &last[..last.len() / 4 * 4])] {
-            if !part.is_empty() {
-                self.gpu
-                    .queue
-                    .write_buffer_with_u32_and_u8_slice(&self.buffer, offset as u32, part)
-                    .map_err(describe)?;
-            }
+            let (queue, offset) = (&self.gpu.queue, offset as u32);
+            let written = match part {
+                [] => continue,
+                // Dawn for Node crashes on a view of shared memory.
+                _ if cfg!(target_feature = "atomics") => {
+                    queue.write_buffer_with_u32_and_u8_array(&self.buffer, offset, &Uint8Array::from(part))
+                }
+                _ => queue.write_buffer_with_u32_and_u8_slice(&self.buffer, offset, part),
+            };
+            written.map_err(describe)?;
         }
         Ok(())
     }
