@@ -214,10 +214,11 @@ fn accept(feed: &mut Datum, port: &Port, dtype: DType) -> Result<()> {
     ensure!(feed.dtype() == dtype, "input \"{name}\" has type {}, but the model expects {dtype}", feed.dtype());
     let Some(declared) = port.shape.as_ref().filter(|_| !dtype.is_container()) else { return Ok(()) };
     // Clients feed a list of one to a scalar, and the incumbent takes it.
-    if declared.is_empty() && feed.shape() == [1] {
-        if let Datum::Host(tensor) = feed {
-            *tensor = tensor.reshaped(&[])?;
-        }
+    if declared.is_empty()
+        && feed.shape() == [1]
+        && let Datum::Host(tensor) = feed
+    {
+        *tensor = tensor.reshaped(&[])?;
     }
     let allows = |(dim, &size): (&PortDim, &usize)| !matches!(dim, PortDim::Fixed(fixed) if *fixed != size);
     let fits = declared.len() == feed.shape().len() && declared.iter().zip(feed.shape()).all(allows);

@@ -147,7 +147,7 @@ impl Lowering<'_> {
         let a = self.reused(a)?.reshaped(&[1, sizes.rows, depth]);
         // A thread of the kernel for few rows takes sixteen bytes of codes at once.
         let chunk = 128 / bits;
-        let by_chunks = sizes.rows <= FEW_ROWS && block % chunk == 0 && depth % chunk == 0;
+        let by_chunks = sizes.rows <= FEW_ROWS && block.is_multiple_of(chunk) && depth.is_multiple_of(chunk);
         let each = if by_chunks { block / chunk } else { block };
         operands.resize(2, Lazy::float((1 << (bits - 1)) as f32));
         let mut tables = Vec::new();

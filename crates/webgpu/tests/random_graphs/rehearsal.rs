@@ -101,6 +101,11 @@ impl DeviceSegment for Segment {
 
 #[test]
 fn every_kernel_is_valid_wgsl_with_and_without_each_feature() {
+    // Unoptimised, naga takes a large frame for each `else if`, and a tensor in many pieces has many.
+    std::thread::Builder::new().stack_size(64 << 20).spawn(rehearse).unwrap().join().unwrap();
+}
+
+fn rehearse() {
     let seen = Rc::new(RefCell::new(HashSet::new()));
     for seed in 0..seeds(160, 2000) {
         let has = |bit: u64| (seed / 2) >> bit & 1 == 0;

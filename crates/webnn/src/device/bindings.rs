@@ -71,7 +71,7 @@ fn items(list: &JsValue) -> Vec<JsValue> {
 }
 
 fn keys(object: &JsValue) -> Vec<String> {
-    let keys = object.is_object().then(|| Object::keys(object.unchecked_ref::<Object>()).into()).unwrap_or_default();
+    let keys = if object.is_object() { Object::keys(object.unchecked_ref::<Object>()).into() } else { JsValue::NULL };
     items(&keys).iter().filter_map(JsValue::as_string).collect()
 }
 

@@ -55,5 +55,5 @@ async fn session(graph: &Graph, backend: &Rc<WebNn>) -> Session {
     };
     let imported = import();
     let reload = Rc::new(move || Box::pin(std::future::ready(Ok(import()))) as _);
-    Session::on_devices(imported, reload, Level::All, &[backend.clone()]).await.unwrap()
+    Session::on_devices(imported, reload, Level::All, &[backend.clone() as _]).await.unwrap()
 }
