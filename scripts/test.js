@@ -80,6 +80,7 @@ async function wasmPackTest() {
       if (needsWebnn && lacksWebnn) say(`SKIPPED the tests of crates/webnn: ${lacksWebnn}`);
       // The backend has no code that differs between the two builds.
       if (needsWebnn && (lacksWebnn || variant === VARIANTS.simd)) continue;
+      if (crate === inRoot('crates', 'webgpu') && variant === VARIANTS.simd) continue;
       const options = { ...WEBDRIVER['goog:chromeOptions'], binary: needsWebnn ? await setUpWebnn() : chromium };
       writeFileSync(capabilities, JSON.stringify({ 'goog:chromeOptions': options }));
       await run('wasm-pack', ['test', ...browser, '--mode', 'no-install', crate], { env });

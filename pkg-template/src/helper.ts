@@ -11,9 +11,10 @@ const port = (globalThis.process?.getBuiltinModule?.('node:worker_threads').pare
 port.onmessage = ({ data: { module, memory, thread } }: MessageEvent<Assignment>) => {
   const glue = makeGlue();
   glue.initSync({ module, memory, thread_stack_size: STACK_BYTES });
+  const words = new Int32Array(memory.buffer);
   port.postMessage('ready');
   try {
-    glue.help(thread);
+    for (;;) Atomics.wait(words, glue.help(thread) / 4, 1);
   } finally {
     glue.abandonTask();
   }

@@ -13,7 +13,7 @@ async function takeIn(
   make: (core: Core) => Glue.Intake,
 ) {
   const opening = starting.then((core) => ({ core, intake: make(core) }));
-  let pushed: Promise<unknown> = opening;
+  let pushed: Promise<unknown> = opening.catch(ignore);
   try {
     await streamFile(source, model.transfer(), (chunk) => {
       pushed = pushed.then(() => opening).then(({ core, intake }) => core.call(() => intake.push(chunk)));

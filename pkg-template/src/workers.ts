@@ -19,6 +19,9 @@ export function failureOf(event: ErrorEvent): Error {
 export const canHaveThreads = (): boolean =>
   isNode() || (globalThis.crossOriginIsolated === true && typeof Worker === 'function');
 
+/** Held, so that no collector ends one in the middle of its work. */
+const enlisted: Worker[] = [];
+
 /** Starts a worker that lives as long as this thread, sends it one message, and waits for its first. */
 export function enlist(script: URL, message: unknown): Promise<unknown> {
   return new Promise((resolve, reject) => {
@@ -29,6 +32,7 @@ export function enlist(script: URL, message: unknown): Promise<unknown> {
       worker.unref();
     } else {
       const worker = spawn(script);
+      enlisted.push(worker);
       worker.onmessage = resolve;
       worker.onerror = (event) => reject(failureOf(event));
       worker.postMessage(message);

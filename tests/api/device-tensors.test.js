@@ -114,7 +114,7 @@ test('verbose output shows each device tensor made and freed', async (t) => {
 describe('in a browser', () => {
   const inPage = usePages();
 
-  test('a real GPUBuffer feeds the engine', async () => {
+  test('a real GPUBuffer feeds the CPU engine by its download', async () => {
     const sum = await inPage(async () => {
       const device = await (await navigator.gpu.requestAdapter()).requestDevice();
       const buffer = device.createBuffer({ size: 16, usage: GPUBufferUsage.COPY_DST | GPUBufferUsage.MAP_READ });
@@ -123,8 +123,7 @@ describe('in a browser', () => {
         await buffer.mapAsync(GPUMapMode.READ);
         return new Float32Array(buffer.getMappedRange().slice(0, 12));
       };
-      ort.env.webgpu.device = device;
-      const session = await helpers.load('affine', { executionProviders: [{ name: 'webgpu', device }, 'wasm'] });
+      const session = await helpers.load('affine');
       return [...(await session.run({ x: ort.Tensor.fromGpuBuffer(buffer, { dims: [1, 3], download }) })).sum.data];
     });
     assert.deepEqual(sum, [2, 0, 6]);

@@ -35,8 +35,8 @@ class Decoder:
         self.head_size = config["hidden_size"] // config["num_attention_heads"]
         self.model = onnx.parser.parse_model(f"""
             <ir_version: 10, opset_import: ["" : 21, "{CONTRIB}" : 1]>
-            decoder (int64[batch, tokens] input_ids, int64[batch, total] attention_mask)
-                => (float[batch, tokens, {config["vocab_size"]}] logits)
+            decoder (int64[batch_size, tokens] input_ids, int64[batch_size, total] attention_mask)
+                => (float[batch_size, tokens, {config["vocab_size"]}] logits)
             <int64[1] axis = {{1}}, int64 one = {{1}}> {{
                 lengths = ReduceSum <keepdims = 0> (attention_mask, axis)
                 wide_lasts = Sub(lengths, one)
@@ -75,7 +75,7 @@ class Decoder:
         groups = self.config["num_key_value_heads"]
         past, present = ([f"{stem}.{layer}.key", f"{stem}.{layer}.value"] for stem in ("past_key_values", "present"))
         for ports, names, length in ((self.graph.input, past, "past"), (self.graph.output, present, "total")):
-            shape = ["batch", groups, length, self.head_size]
+            shape = ["batch_size", groups, length, self.head_size]
             ports.extend(helper.make_tensor_value_info(port, TensorProto.FLOAT, shape) for port in names)
         packed = self.project(value, f"{name}.qkv", f"{name}.q_proj", f"{name}.k_proj", f"{name}.v_proj")
         inputs = [packed, "", "", *past, "lasts", "total", "cos", "sin"]

@@ -4,8 +4,9 @@ import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 
 import { viteBuild, viteDev, webpackBuild } from '../support/app.js';
-import { ISOLATION, launch, serve } from '../support/index.js';
+import { ISOLATION, serve } from '../support/index.js';
 import { createPackagingApp, RESULT } from './fixture.js';
+import { VISITORS } from './visitors.js';
 
 const { folder } = await createPackagingApp();
 const buildWarnings = { vite: await viteBuild(folder, 'vite'), webpack: await webpackBuild(folder, 'webpack') };
@@ -49,21 +50,12 @@ async function startServers(headers) {
 const [plain, isolated] = [await startServers({}), await startServers(ISOLATION)];
 after(() => Promise.all([...plain.servers, ...isolated.servers].map((server) => server.close())));
 
-for (const name of ['chromium', 'firefox']) {
+for (const [name, start] of Object.entries(VISITORS)) {
   describe(name, () => {
     let browser;
-    before(async () => (browser = await launch(name)));
+    before(async () => (browser = await start()));
     after(() => browser.close());
-
-    async function runIn(url, way, options) {
-      const page = await browser.newPage();
-      try {
-        await page.goto(url, { timeout: 0 });
-        return await page.evaluate((way, options) => globalThis[way](options), way, options);
-      } finally {
-        await page.close();
-      }
-    }
+    const runIn = (url, way, options) => browser.visit(url, way, options);
 
     for (const [index, [title, url, ways]] of plain.environments.entries()) {
       for (const way of ways) {

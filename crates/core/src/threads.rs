@@ -9,10 +9,10 @@ pub fn set_threads(count: usize) {
     POOL.set_threads(count);
 }
 
-/// Returns only by trapping. Helpers are numbered from 1.
+/// Works while there is work, then gives the address of a word to sleep on while it is 1. Helpers are numbered from 1.
 #[wasm_bindgen]
-pub fn help(thread: usize) {
-    POOL.help(thread)
+pub fn help(thread: usize) -> usize {
+    POOL.help(thread).as_ptr().addr()
 }
 
 /// To be called by a helper that has trapped.

@@ -3,6 +3,8 @@
 //! A [`Segment`] packs its weights at load. For each set of input shapes, `lower` turns its nodes into a flat list of
 //! steps over strided views, `arena` gives their buffers places, and `plan` runs the steps, which call `kernel`.
 
+#![cfg_attr(target_feature = "atomics", feature(stdarch_wasm_atomic_wait))]
+
 mod arena;
 mod kernel;
 mod lower;

@@ -5,10 +5,9 @@
 
 use std::hint::spin_loop;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
-use std::thread::{self, Thread};
+use std::thread;
 
 /// One for each bit of a mask.
 pub const MOST_THREADS: usize = 64;
@@ -53,10 +52,9 @@ pub struct Pool {
     offer: AtomicU32,
     unfinished: AtomicUsize,
     is_broken: AtomicBool,
-    /// Masks of thread numbers.
-    asleep: AtomicU64,
+    /// A bit for each thread.
     have_worked: AtomicU64,
-    helpers: [OnceLock<Thread>; MOST_THREADS],
+    asleep: [AtomicU32; MOST_THREADS],
 }
 
 impl Pool {
@@ -68,9 +66,8 @@ impl Pool {
             offer: AtomicU32::new(0),
             unfinished: AtomicUsize::new(0),
             is_broken: AtomicBool::new(false),
-            asleep: AtomicU64::new(0),
             have_worked: AtomicU64::new(0),
-            helpers: [const { OnceLock::new() }; MOST_THREADS],
+            asleep: [const { AtomicU32::new(0) }; MOST_THREADS],
         }
     }
 
@@ -99,9 +96,7 @@ impl Pool {
         self.task.store((&raw const task).cast_mut().cast(), SeqCst);
         self.unfinished.store(tasks, SeqCst);
         self.offer.store(Offer { first: 0, end: tasks, threads }.word(), SeqCst);
-        let asleep = self.asleep.load(SeqCst);
-        let sleepers = (1..threads).filter(|thread| asleep >> thread & 1 == 1);
-        sleepers.filter_map(|thread| self.helpers[thread].get()).for_each(Thread::unpark);
+        self.asleep[1..threads].iter().for_each(wake);
 
         let finishing = Finishing(self);
         while self.work_once(0) {}
@@ -110,21 +105,22 @@ impl Pool {
         self.is_in_use.store(false, SeqCst);
     }
 
-    /// Lends this thread to the pool for ever. Each helper has its own `thread`, from 1.
-    pub fn help(&self, thread: usize) -> ! {
-        assert!(thread > 0 && self.helpers[thread].set(thread::current()).is_ok());
+    /// Takes tasks until none has come for a while. Each helper has its own `thread`, from 1. It is then to sleep for as
+    /// long as the word that this returns is 1.
+    ///
+    /// The sleeping is JavaScript's, because Node 20's baseline compiler loses a local across `memory.atomic.wait32`.
+    pub fn help(&self, thread: usize) -> &AtomicU32 {
+        assert!(thread > 0);
         let is_wanted = || Offer::from_word(self.offer.load(SeqCst)).is_open_to(thread);
-        loop {
-            while (0..SPINS_BEFORE_SLEEP).inspect(|_| spin_loop()).any(|_| is_wanted()) {
-                while self.work_once(thread) {}
-            }
-            // Either the caller sees this mark, or the check after it sees the caller's offer.
-            self.asleep.fetch_or(1 << thread, SeqCst);
-            if !is_wanted() {
-                thread::park();
-            }
-            self.asleep.fetch_and(!(1 << thread), SeqCst);
+        while (0..SPINS_BEFORE_SLEEP).inspect(|_| spin_loop()).any(|_| is_wanted()) {
+            while self.work_once(thread) {}
         }
+        // Either the caller sees this mark, or the check after it sees the caller's offer.
+        self.asleep[thread].store(1, SeqCst);
+        if is_wanted() {
+            self.asleep[thread].store(0, SeqCst);
+        }
+        &self.asleep[thread]
     }
 
     /// For a helper whose task trapped: the caller is to stop waiting for it, and fail.
@@ -160,6 +156,16 @@ impl Pool {
     }
 }
 
+fn wake(is_asleep: &AtomicU32) {
+    if is_asleep.swap(0, SeqCst) == 1 {
+        // SAFETY: the pointer is to a live, aligned word.
+        #[cfg(target_feature = "atomics")]
+        unsafe {
+            std::arch::wasm32::memory_atomic_notify(is_asleep.as_ptr().cast(), 1)
+        };
+    }
+}
+
 /// Counts a task as finished, even if it unwinds.
 struct Finished<'a>(&'a Pool);
 
@@ -191,7 +197,16 @@ mod tests {
     fn pool_with(helpers: &[usize], threads: usize) -> &'static Pool {
         let pool = &*Box::leak(Box::new(Pool::new()));
         pool.set_threads(threads);
-        helpers.iter().for_each(|&number| drop(thread::spawn(move || pool.help(number))));
+        for &number in helpers {
+            thread::spawn(move || {
+                loop {
+                    let is_asleep = pool.help(number);
+                    while is_asleep.load(SeqCst) == 1 {
+                        thread::sleep(std::time::Duration::from_millis(1));
+                    }
+                }
+            });
+        }
         pool
     }
 
@@ -224,7 +239,7 @@ mod tests {
     fn an_idle_helper_sleeps_and_work_wakes_it() {
         let pool = pool_with(&[1], 2);
         for _ in 0..3 {
-            while pool.asleep.load(SeqCst) == 0 {
+            while pool.asleep[1].load(SeqCst) == 0 {
                 thread::yield_now();
             }
             meet(pool, drop);

@@ -1,5 +1,6 @@
 // A page with no bundler and no import map.
 import { ask, check } from './check.js';
+import './errand.js';
 import * as ort from './node_modules/weft-onnx/index.js';
 
 globalThis.inPage = (options) => check(ort, options);

@@ -1,5 +1,6 @@
 // A page that takes the package from another origin. Its classic script has already defined `ort`.
 import { ask, check } from './check.js';
+import './errand.js';
 
 const script = document.querySelector('script').src;
 

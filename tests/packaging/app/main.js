@@ -2,6 +2,7 @@
 import * as ort from 'weft-onnx';
 
 import { ask, check } from './check.js';
+import './errand.js';
 
 globalThis.inPage = (options) => check(ort, options);
 globalThis.inWorker = (options) =>
