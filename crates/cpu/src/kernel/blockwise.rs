@@ -26,6 +26,10 @@ pub struct Layout {
     pub depth: usize,
 }
 
+/// Columns in one call of a matrix-vector kernel. V8 switches to optimised code only between calls. Within one, each
+/// running sum takes its own share of the columns, as the processor fetches ahead only along long runs of memory.
+pub const STRETCH: usize = 768;
+
 /// The sum in a lane must fit 32 bits, so longer blocks would leave their inputs too few.
 const LONGEST_INTEGER_BLOCK: usize = 4096;
 
@@ -99,12 +103,11 @@ impl Blocks<'_> {
         let (terms, padded) = rest.split_at_mut(layout.blocks() * 8);
         let (integers, terms) = (integers.as_chunks_mut().0, terms.as_chunks_mut().0);
         layout.quantize(row, integers, terms, &mut padded[..layout.block]);
-        // In stretches, so that V8 gets a call at which to switch to optimised code.
-        for (index, output) in output.chunks_mut(64).enumerate() {
+        for (first, output) in (first..).step_by(STRETCH).zip(output.chunks_mut(STRETCH)) {
             match (layout.bits, layout.block) {
-                (4, 32) => self.column_pairs::<4, true>(first + 64 * index, integers, terms, output),
-                (4, _) => self.column_pairs::<4, false>(first + 64 * index, integers, terms, output),
-                _ => self.column_pairs::<2, false>(first + 64 * index, integers, terms, output),
+                (4, 32) => self.column_pairs::<4, true>(first, integers, terms, output),
+                (4, _) => self.column_pairs::<4, false>(first, integers, terms, output),
+                _ => self.column_pairs::<2, false>(first, integers, terms, output),
             }
         }
     }
@@ -123,8 +126,10 @@ impl Blocks<'_> {
         assert!(end * blocks * chunks * 16 <= self.codes.len() && blocks * chunks * PARTS <= integers.len());
         assert!(end * blocks <= self.scales.len() && self.zeros.is_none_or(|zeros| end * blocks <= zeros.len()));
         let (zeros, zero_step) = self.zeros.map_or((&raw const default_zero, 0), |zeros| (zeros.as_ptr(), 1));
-        for (pair, output) in output.chunks_mut(2).enumerate() {
-            let starts = [0, output.len() - 1].map(|side| (first + 2 * pair + side) * blocks);
+        let half = output.len().div_ceil(2);
+        for column in 0..half {
+            let columns = [column, (column + half).min(output.len() - 1)];
+            let starts = columns.map(|column| (first + column) * blocks);
             let mut totals = [Vector::zero(); 2];
             // SAFETY: the assertions above cover every block of every column up to `end`.
             unsafe {
@@ -150,7 +155,7 @@ impl Blocks<'_> {
                     }
                 }
             }
-            output.iter_mut().zip(totals).for_each(|(result, total)| *result = total.sum());
+            columns.into_iter().zip(totals).for_each(|(column, total)| output[column] = total.sum());
         }
     }
 

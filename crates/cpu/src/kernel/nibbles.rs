@@ -3,7 +3,7 @@
 //!
 //! The sums start from what makes the zero point 8. Any other zero point is a correction, in floats, afterwards.
 
-use super::blockwise::Blocks;
+use super::blockwise::{Blocks, STRETCH};
 use super::math::constant;
 use super::product::Arithmetic;
 use super::simd::Vector;
@@ -140,8 +140,7 @@ impl Blocks<'_> {
             (Sums::Wide, true) => Blocks::column_quads::<true, true>,
             (Sums::Wide, false) => Blocks::column_quads::<true, false>,
         };
-        // In stretches, so that V8 gets a call at which to switch to optimised code.
-        for (first, output) in (first..).step_by(64).zip(output.chunks_mut(64)) {
+        for (first, output) in (first..).step_by(STRETCH).zip(output.chunks_mut(STRETCH)) {
             kernel(self, row, first, output);
         }
     }
@@ -154,8 +153,10 @@ impl Blocks<'_> {
         assert!((end * blocks * 16) << shift <= self.codes.len() && row.len() <= blocks << shift);
         assert!(end * blocks <= self.scales.len() && zeros.is_none_or(|zeros| end * blocks <= zeros.len()));
         let (mask, ones) = (constant!(f32::from_bits(0x0f0f_0f0f)), constant!(ONES));
-        for (quad, output) in output.chunks_mut(4).enumerate() {
-            let starts = [0, 1, 2, 3].map(|lane| (first + 4 * quad + lane).min(end - 1) * blocks);
+        let quarter = output.len().div_ceil(4);
+        for column in 0..quarter {
+            let columns = [0, 1, 2, 3].map(|lane| (column + lane * quarter).min(output.len() - 1));
+            let starts = columns.map(|column| (first + column) * blocks);
             let mut totals = [Vector::zero(); 4];
             for (index, chunk) in row.iter().enumerate() {
                 let (inputs, step) = (chunk.halves.each_ref().map(Vector::load), Vector::splat(chunk.step));
@@ -178,7 +179,8 @@ impl Blocks<'_> {
                 }
             }
             let [a, b, c, d] = Vector::transpose(totals);
-            ((a + b) + (c + d)).store_partial(output);
+            let sums: [f32; 4] = ((a + b) + (c + d)).to();
+            columns.into_iter().zip(sums).for_each(|(column, sum)| output[column] = sum);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::blockwise::{Blocks, Layout};
+use crate::kernel::blockwise::{Blocks, Layout, STRETCH};
 use crate::kernel::nibbles::{CHUNK, Chunk, PANEL, Slab, Sums, round_row};
 use crate::kernel::product::{Columns, MAX_BLOCK, ROW_GROUP, Rows, multiply};
 use crate::plan::{typed, typed_mut};
@@ -126,7 +126,7 @@ impl Lowering<'_> {
         };
         if let Some(task) = by_row {
             let kernel = move |part: Part, finish: Finish| operands.row_by_row(part, finish, rounded);
-            return self.produce(task, &order, Grain { unit: 16, efficient_units: 32 }, Box::new(kernel));
+            return self.produce(task, &order, Grain { unit: 16, efficient_units: STRETCH / 16 }, Box::new(kernel));
         }
         let grain = Grain { unit: columns, efficient_units: 20 * ROW_GROUP };
         if let Some(sums) = rounded {
