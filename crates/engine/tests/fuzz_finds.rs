@@ -47,3 +47,11 @@ fn misshapen_weights_are_refused_when_the_input_s_rank_is_unknown() {
         assert_refused(run(&model, &[floats(&[1, 2, 1], &[1.0, 2.0])]), &["culprit"]);
     }
 }
+
+#[test]
+fn a_scatter_refuses_narrow_indices() {
+    let graph = Graph::default().input("x", FLOAT, &[2]).input("new", FLOAT, &[1]);
+    let graph = graph.initializer(Tensor::raw("at", INT8, &[1, 1], vec![1]));
+    let model = model(graph, Node::new("ScatterND", &["x", "at", "new"], &["y"]));
+    assert_refused(run(&model, &[floats(&[2], &[1.0, 2.0]), floats(&[1], &[3.0])]), &["indices", "int8"]);
+}

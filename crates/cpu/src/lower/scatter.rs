@@ -6,7 +6,7 @@ use super::layout::{checked_index, index_at};
 use crate::kernel::copy::Copy;
 use crate::plan::Io;
 use crate::view::{Axes, Place, View};
-use weft_graph::{Node, Prim, Result};
+use weft_graph::{DType, Node, Prim, Result, ensure};
 
 pub fn is_replacing_scatter(node: &Node) -> bool {
     node.prim == Prim::ScatterNd { combine: None }
@@ -46,6 +46,8 @@ impl Lowering<'_> {
     /// Prepares `node` to write into `target`.
     pub(super) fn scatter_into(&mut self, node: &Node, target: &View, reads: &mut Vec<Place>) -> Result<Scatter> {
         let (indices, updates) = (self.view(node.inputs[1]), self.view(node.inputs[2]));
+        let dtype = indices.dtype;
+        ensure!(matches!(dtype, DType::I32 | DType::I64), "indices must be int32 or int64, not {dtype}");
         let indices = self.planner.dense(&indices)?;
         reads.extend([indices.place, updates.place]);
         let (leading, indexed) = (indices.rank() - 1, indices.shape[indices.rank() - 1]);
