@@ -6,11 +6,13 @@ import { figure, printTable, times } from './harness.js';
 
 const TOKENS = 128;
 const QUESTION = 'Explain how cloth is woven on a loom.';
+/** The entry that transformers.js imports has no GatherBlockQuantized for the CPU. */
+const PEER_ALIAS = { 'onnxruntime-web/webgpu': 'onnxruntime-web/wasm' };
 
 /** @param {import('./harness.js').Bench} bench */
 export async function generation({ browser, threads: numThreads }) {
   const args = [await languageModel(), QUESTION, TOKENS];
-  const site = await startSite({ browser, mounts: { '/app': await buildClientApp() }, headers: ISOLATION });
+  const site = await startSite({ browser, mounts: { '/app': await buildClientApp(PEER_ALIAS) }, headers: ISOLATION });
   try {
     const ours = await callApp(site, '/app/vite/', { numThreads }, 'generate', args);
     const peer = await callApp(site, '/app/on-peer/', { numThreads, wasmPaths: PEER_FILES }, 'generate', args);

@@ -13,10 +13,13 @@ export const ALIAS = { 'onnxruntime-web': 'weft-onnx' };
 /** Apps that use vad-web point it at onnxruntime-web's files, and keep that setting when they move. */
 export const PEER_FILES = '/peer/';
 
-/** Gives the app's folder, which has a build on Weft in `vite/` and one on onnxruntime-web in `on-peer/`. */
-export async function buildClientApp() {
+/**
+ * Gives the app's folder, which has a build on Weft in `vite/` and one on onnxruntime-web in `on-peer/`.
+ * @param {Record<string, string>} [peerAlias]
+ */
+export async function buildClientApp(peerAlias) {
   const { folder } = await createApp(inRoot('tests', 'clients', 'app'), { withClients: true });
-  await viteBuild(folder, 'on-peer');
+  await viteBuild(folder, 'on-peer', { alias: peerAlias });
   await viteBuild(folder, 'vite', { alias: ALIAS });
   return folder;
 }

@@ -16,7 +16,7 @@ conformanceSuite('operator cases with no rewrites', {
   options: { graphOptimizationLevel: 'disabled' },
 });
 // A software adapter compiles shaders slowly.
-conformanceSuite('operator cases on WebGPU', { provider: 'webgpu', variants: ['declared'], quickStride: 7 });
+conformanceSuite('operator cases on WebGPU', { provider: 'webgpu', variants: ['declared'], quickStride: 11 });
 conformanceSuite('operator cases on WebNN', {
   provider: 'webnn',
   browser: 'webnn',

@@ -4,7 +4,7 @@ use crate::lower::{self, takes_epilogue};
 use crate::packing::Packing;
 use crate::plan::{Plan, Workspace};
 use crate::planner::Planner;
-use std::collections::HashMap;
+use weft_graph::hash::HashMap;
 use weft_graph::rewrite::widen_halves;
 use weft_graph::{Context, DType, Graph, Identity, Plans, Prim, Result, Tensor, Value, decides_shapes};
 

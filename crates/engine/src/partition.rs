@@ -4,7 +4,7 @@
 //! the latest segment of its lane whenever its inputs allow, so that there are few.
 
 use crate::placement::{Placer, Seat, is_guard_sized};
-use std::collections::HashMap;
+use weft_graph::hash::HashMap;
 use weft_graph::{Graph, Node, Origin, Prim, Value};
 
 pub enum Piece {
@@ -159,7 +159,7 @@ fn is_heavy(prim: &Prim) -> bool {
 fn extract(mut nodes: Vec<Node>, lane: usize, whole: &Graph, is_read_later: impl Fn(Value) -> bool) -> Part {
     let mut segment = Graph::default();
     let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-    let mut renamed: HashMap<Value, Value> = HashMap::new();
+    let mut renamed: HashMap<Value, Value> = HashMap::default();
     for node in &mut nodes {
         let read = node.inputs.iter_mut().map(|value| (value, true));
         for (value, is_read) in read.chain(node.outputs.iter_mut().map(|value| (value, false))) {

@@ -1,7 +1,7 @@
 //! Decides where each node runs: on the first backend that takes it, or else on the CPU.
 
-use std::collections::HashMap;
 use std::rc::Rc;
+use weft_graph::hash::HashMap;
 use weft_graph::{Backend, Graph, Node, Origin, Prim, Value, decides_shapes};
 
 /// An earlier result may decide a segment's shapes through arithmetic if it has no more elements than this.
@@ -43,9 +43,12 @@ pub struct Placer {
 
 impl Placer {
     pub fn new(backends: &[Rc<dyn Backend>]) -> Placer {
-        let device =
-            |backend: &Rc<dyn Backend>| Device { backend: backend.clone(), retired: None, refusals: HashMap::new() };
-        Placer { devices: backends.iter().map(device).collect(), placed: HashMap::new() }
+        let device = |backend: &Rc<dyn Backend>| Device {
+            backend: backend.clone(),
+            retired: None,
+            refusals: HashMap::default(),
+        };
+        Placer { devices: backends.iter().map(device).collect(), placed: HashMap::default() }
     }
 
     pub fn cpu(&self) -> usize {

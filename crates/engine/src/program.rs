@@ -4,8 +4,8 @@ use crate::control::{Branches, Repetition};
 use crate::device::{Offload, Refusal};
 use crate::partition::{Piece, partition};
 use crate::placement::Placer;
-use std::collections::HashMap;
 use weft_cpu::{Segment, Weights, Workspace};
+use weft_graph::hash::HashMap;
 use weft_graph::{Context, DType, Datum, Graph, Prim, Result, Tensor, Value, Want, reference};
 
 /// What the programs of one model share while they load.
@@ -92,7 +92,7 @@ impl Program {
     pub fn new(mut graph: Graph, loader: &mut Loader, context: Context) -> Result<Program> {
         let parts = partition(&mut graph, loader.placer, context.origins);
         let mut slots = Vec::new();
-        let mut numbers: HashMap<Value, usize> = HashMap::new();
+        let mut numbers: HashMap<Value, usize> = HashMap::default();
         let mut slots_of = |values: &[Value]| -> Vec<usize> {
             let mut new_slot = |value: Value| {
                 slots.push(graph.constant(value).cloned().map(Datum::Host));

@@ -99,7 +99,7 @@ fn dimension_names_never_constrain_feeds_unless_overridden() {
     assert_eq!(run(&model, &feeds).unwrap(), [floats(&[3], &[1.0, 2.0, 3.0])]);
 
     let options = Options { free_dimensions: vec![("n".into(), 2)], ..Options::default() };
-    let mut fixed = load_with(&model, Files::new(), &options).unwrap();
+    let mut fixed = load_with(&model, Files::default(), &options).unwrap();
     assert_eq!(fixed.outputs()[0].shape, Some(vec![PortDim::Fixed(4)]));
     assert_refused(run_session(&mut fixed, &feeds), &["\"a\""]);
 }

@@ -11,7 +11,7 @@ const MOST_ELEMENTS: i64 = 1 << 14;
 
 pub fn decode(stored: &Tensor) -> Option<weft_engine::Tensor> {
     let holder = Model::new(21, Graph::default().output(&stored.name).initializer(stored.clone()));
-    let graph = weft_ops::import(&holder, &Files::new(), &[]).ok()?.graph;
+    let graph = weft_ops::import(&holder, &Files::default(), &[]).ok()?.graph;
     graph.constant(graph.outputs[0]).cloned()
 }
 

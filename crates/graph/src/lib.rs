@@ -11,6 +11,7 @@ mod expr;
 mod fact;
 pub mod geometry;
 mod graph;
+pub mod hash;
 mod infer;
 mod minifloat;
 mod monitor;

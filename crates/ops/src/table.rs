@@ -3,8 +3,8 @@
 use crate::Node;
 use crate::families::FAMILIES;
 use crate::import::Importer;
-use std::collections::HashMap;
 use std::sync::LazyLock;
+use weft_graph::hash::HashMap;
 use weft_graph::{Builder, Result, Value};
 
 /// The newest version of `ai.onnx` that the table describes. A later one may give an operator another meaning.
@@ -62,7 +62,7 @@ pub fn operators() -> impl Iterator<Item = &'static Operator> {
 }
 
 static BY_NAME: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
-    let mut rows: HashMap<_, Vec<_>> = HashMap::new();
+    let mut rows: HashMap<_, Vec<_>> = HashMap::default();
     operators().for_each(|row| rows.entry(row.name).or_default().push(row));
     rows
 });
@@ -78,7 +78,7 @@ pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Oper
 
 #[test]
 fn no_row_is_repeated() {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = std::collections::HashSet::default();
     for row in operators() {
         assert!(seen.insert((row.domain, row.name, row.since)), "{} {} is there twice", row.name, row.since);
     }

@@ -3,8 +3,8 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
+use weft_graph::hash::HashMap;
 use weft_graph::{DType, Result, Tensor, bail, checked_count, ensure, error, try_collect, try_filled};
 use weft_onnx::{Bytes, Data, Source, read_varints};
 

@@ -10,7 +10,7 @@ pub fn load_with(model: &Model, files: Files, options: &Options) -> Result<Sessi
 }
 
 pub fn load(model: &Model) -> Result<Session, String> {
-    load_with(model, Files::new(), &Options::default())
+    load_with(model, Files::default(), &Options::default())
 }
 
 pub fn run_session(session: &mut Session, feeds: &[Tensor]) -> Result<Vec<Tensor>, String> {
@@ -22,7 +22,7 @@ pub fn run_session(session: &mut Session, feeds: &[Tensor]) -> Result<Vec<Tensor
 pub fn run(model: &Model, feeds: &[Tensor]) -> Result<Vec<Tensor>, String> {
     let plain = Options { level: Level::Disabled, ..Options::default() };
     let results = run_session(&mut load(model)?, feeds)?;
-    assert_eq!(results, run_session(&mut load_with(model, Files::new(), &plain)?, feeds)?);
+    assert_eq!(results, run_session(&mut load_with(model, Files::default(), &plain)?, feeds)?);
     Ok(results)
 }
 

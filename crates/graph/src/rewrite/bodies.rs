@@ -1,8 +1,8 @@
 //! Reaches into the bodies of `If` and `Loop`, and moves work into the one branch that needs it.
 
 use super::pass::Pass;
+use crate::hash::HashMap;
 use crate::{Graph, Node, Prim, Result, Value};
-use std::collections::HashMap;
 use std::mem::take;
 use std::rc::Rc;
 
@@ -114,7 +114,7 @@ fn homes(graph: &Graph) -> Vec<Need> {
 /// Puts `sunk` nodes of `outer` at the start of the branches, and gives the captures that the branches then take.
 fn adopt(outer: &Graph, mut branches: [&mut Graph; 2], captures: &[Value], sunk: [Vec<Node>; 2]) -> Vec<Value> {
     let mut wanted = Vec::new();
-    let mut names = [HashMap::new(), HashMap::new()];
+    let mut names = [HashMap::default(), HashMap::default()];
     for ((branch, names), mut nodes) in branches.iter_mut().zip(&mut names).zip(sunk) {
         let counts = branch.use_counts();
         let mut renamed: Vec<Value> = (0..branch.facts.len()).map(Value).collect();

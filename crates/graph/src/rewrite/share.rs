@@ -1,8 +1,8 @@
 //! Finds values that a graph has already: the same node, an equal constant, or the same list of sizes.
 
 use super::pass::Pass;
+use crate::hash::HashMap;
 use crate::{Fact, Identity, Prim, Tensor, Value};
-use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 

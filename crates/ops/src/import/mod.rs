@@ -11,10 +11,10 @@ use crate::Node;
 use crate::table::Expand;
 use crate::weights::{Files, Weights};
 use order::Orders;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use subgraph::Frame;
 use survey::{Definitions, Meaning};
+use weft_graph::hash::{HashMap, HashSet};
 use weft_graph::{Builder, Fact, Graph, Origin, Result, Value, bail, ensure, error};
 use weft_onnx::{self as onnx, AttributeValue, Model, ValueInfo};
 
@@ -120,8 +120,8 @@ impl<'m> Importer<'m> {
             scopes: Vec::new(),
             frames: vec![Frame::default()],
             origins: Vec::new(),
-            origin_indices: HashMap::new(),
-            carried: HashMap::new(),
+            origin_indices: HashMap::default(),
+            carried: HashMap::default(),
             operator_objected: false,
             work: 0,
         }
@@ -154,7 +154,7 @@ impl<'m> Importer<'m> {
     ) -> Result<Vec<Option<Value>>> {
         check_depth(self.scopes.len() + 1)?;
         self.spend(graph.initializers.len() + graph.inputs.len() + graph.outputs.len())?;
-        let mut names = HashMap::new();
+        let mut names = HashMap::default();
         for tensor in &graph.initializers {
             names.insert(tensor.name.as_str(), Binding::Stored(tensor));
         }

@@ -1,7 +1,7 @@
 //! Puts a graph's nodes in an order in which they can run. Graph editors often save them unsorted.
 
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use weft_graph::hash::{HashMap, HashSet};
 use weft_graph::{Result, bail, ensure};
 use weft_onnx::{AttributeValue, Graph};
 
@@ -34,7 +34,7 @@ impl<'m> Orders<'m> {
             reads.push(names);
         }
         let all = reads.iter().flatten().copied().chain(graph.outputs.iter().map(|output| output.name.as_str()));
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let outer = all.filter(|name| !producers.contains_key(name) && seen.insert(*name)).collect();
         let order = Rc::new(Order { nodes: sort(reads, &producers)?, outer });
         self.0.insert(address, order.clone());
@@ -44,7 +44,7 @@ impl<'m> Orders<'m> {
 
 /// Each name that the graph defines, with the node that does so unless it is an input or an initializer.
 fn producers(graph: &Graph) -> Result<HashMap<&str, Option<usize>>> {
-    let mut producers = HashMap::new();
+    let mut producers = HashMap::default();
     for input in &graph.inputs {
         ensure!(producers.insert(input.name.as_str(), None).is_none(), "input \"{}\" is listed twice", input.name);
     }

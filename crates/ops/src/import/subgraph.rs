@@ -2,8 +2,8 @@
 //! becomes an input of the subgraph, so that a backend sees all that a node depends on.
 
 use super::Importer;
-use std::collections::HashMap;
 use std::rc::Rc;
+use weft_graph::hash::HashMap;
 use weft_graph::{Builder, DType, Dim, Error, Fact, Graph, Host, Prim, Result, Value, ensure};
 
 /// A graph under construction.

@@ -3,7 +3,7 @@
 
 use super::{MAX_NODES, check_depth};
 use crate::table::{self, LATEST_OPSET, ML, Operator};
-use std::collections::{HashMap, HashSet};
+use weft_graph::hash::{HashMap, HashSet};
 use weft_graph::{Result, bail, ensure};
 use weft_onnx::{AttributeValue, Function, Graph, Model, Node, Opset};
 
@@ -25,7 +25,7 @@ pub(super) struct Definitions<'m> {
 
 /// A domain that is imported twice has the higher version.
 fn versions(opsets: &[Opset]) -> HashMap<&str, i64> {
-    let mut versions = HashMap::new();
+    let mut versions = HashMap::default();
     for opset in opsets {
         let version = versions.entry(opset.domain.as_str()).or_insert(opset.version);
         *version = opset.version.max(*version);
@@ -69,7 +69,7 @@ impl<'m> Definitions<'m> {
 
     pub fn survey(&self) -> Result<()> {
         let sizes = vec![None; self.model.functions.len()];
-        let mut survey = Survey { definitions: self, sizes, unsupported: Vec::new(), seen: HashSet::new() };
+        let mut survey = Survey { definitions: self, sizes, unsupported: Vec::new(), seen: HashSet::default() };
         let nodes = survey.count(&self.model.graph, None, 1)?;
         if !survey.unsupported.is_empty() {
             let names: Vec<String> = survey.unsupported.iter().copied().map(describe).collect();

@@ -3,7 +3,7 @@
 use crate::families::common::{gather, host, int_list, with_ranks};
 use crate::table::{ML, op};
 use crate::{Node, Operator};
-use std::collections::HashMap;
+use weft_graph::hash::HashMap;
 use weft_graph::{Binary, Builder, DType, Reduction, Result, Tensor, Unary, Value, ensure, error};
 
 pub const OPERATORS: &[Operator] = &[

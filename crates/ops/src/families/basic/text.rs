@@ -4,7 +4,7 @@ use super::ml::{look_up, strings};
 use crate::families::common::{expand_like, host, int_list};
 use crate::table::{multi, op};
 use crate::{Node, Operator};
-use std::collections::{HashMap, HashSet};
+use weft_graph::hash::{HashMap, HashSet};
 use weft_graph::{Binary, Builder, DType, Dim, Fact, Result, Tensor, Value};
 use weft_graph::{bail, ensure, error, try_with_capacity};
 
