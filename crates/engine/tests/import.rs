@@ -150,7 +150,8 @@ fn bad_stored_tensors_are_named() {
 fn external_data_is_read_from_its_range() {
     let external = |offset| stored(INT64, &[1], Data::External { location: "w.bin".into(), offset, length: None });
     let file: Rc<dyn Source> = Rc::new([3i64.to_le_bytes(), 4i64.to_le_bytes()].concat());
-    let open = |offset| load_with(&external(offset), [("w.bin".into(), file.clone())].into(), &Options::default());
+    let open =
+        |offset| load_with(&external(offset), Files::from_iter([("w.bin".into(), file.clone())]), &Options::default());
     assert_eq!(run_session(&mut open(8).unwrap(), &[]).unwrap(), [ints(&[1], &[4])]);
     assert_refused(open(9), &["w.bin", "truncated"]);
     assert_refused(open(u64::MAX), &["w.bin"]);

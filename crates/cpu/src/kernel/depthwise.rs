@@ -65,6 +65,8 @@ unsafe fn sweep<const WEIGHTED: bool>(
     step: impl Fn(Vector, Vector, Vector) -> Vector,
 ) {
     let count = pixels.starts.len();
+    // For a partial group, so that no call keeps the totals out of registers.
+    let mut spare = [[Vector::zero(); 2]; PIXELS];
     for first in (0..count).step_by(PIXELS) {
         let indices: [usize; PIXELS] = std::array::from_fn(|pixel| (first + pixel).min(count - 1));
         let starts = indices.map(|pixel| pixels.starts[pixel]);
@@ -82,28 +84,24 @@ unsafe fn sweep<const WEIGHTED: bool>(
                         totals[pixel] = [0, 1].map(|half| step(values[half], factors[half], totals[pixel][half]));
                     }
                 }
-                if channel + CHANNEL_GROUP <= channels {
-                    for pixel in 0..PIXELS {
-                        output
-                            .as_mut_ptr()
-                            .add(indices[pixel] * channels + channel)
-                            .cast::<Group>()
-                            .write_unaligned(totals[pixel]);
-                    }
-                } else {
-                    for pixel in 0..PIXELS {
-                        let [low, high] = totals[pixel];
-                        store_last_channels(low, high, &mut output[indices[pixel] * channels..][channel..channels]);
-                    }
+                let is_whole = channel + CHANNEL_GROUP <= channels;
+                for pixel in 0..PIXELS {
+                    let at = indices[pixel] * channels + channel;
+                    let target = if is_whole { output.as_mut_ptr().add(at).cast() } else { &raw mut spare[pixel] };
+                    target.write_unaligned(totals[pixel]);
                 }
             }
+        }
+        if !channels.is_multiple_of(CHANNEL_GROUP) {
+            store_last_channels(&spare, channels, &mut output[first * channels..count * channels]);
         }
     }
 }
 
-/// Takes the totals by value: lending them would keep them in memory all through the caller's loop.
 #[inline(never)]
-fn store_last_channels(low: Vector, high: Vector, target: &mut [f32]) {
-    low.store_partial(target);
-    high.store_partial(target.get_mut(4..).unwrap_or_default());
+fn store_last_channels(totals: &[Group], channels: usize, output: &mut [f32]) {
+    for (group, pixel) in totals.iter().zip(output.chunks_exact_mut(channels)) {
+        let last = pixel[channels / CHANNEL_GROUP * CHANNEL_GROUP..].chunks_mut(4);
+        last.zip(group).for_each(|(floats, totals)| totals.store_partial(floats));
+    }
 }

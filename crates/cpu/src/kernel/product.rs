@@ -241,6 +241,9 @@ impl Lanes for Quads {
 unsafe fn panel<L: Lanes, const HEIGHT: usize, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
     let last = rows.starts.len() - 1;
     let mut first = 0;
+    // The sums of a partial panel go by way of this. Were they lent, V8 would keep them in memory all through the loop,
+    // and so would Firefox were they live across any call.
+    let mut spare = [[Vector::zero(); VECTORS]; HEIGHT];
     while first < last {
         // A short last tile repeats its last row, which costs less than more kernels would.
         let indices: [usize; HEIGHT] = std::array::from_fn(|row| (first + row).min(last));
@@ -263,17 +266,15 @@ unsafe fn panel<L: Lanes, const HEIGHT: usize, const VECTORS: usize>(rows: &Rows
                     packed = packed.add(1);
                 }
             }
-            if panel.columns == 4 * VECTORS {
-                for row in 0..HEIGHT {
-                    panel
-                        .output
-                        .add(indices[row] * panel.stride)
-                        .cast::<[Vector; VECTORS]>()
-                        .write_unaligned(sums[row]);
-                }
-            } else {
-                for row in 0..HEIGHT {
-                    store_partial(panel, indices[row], sums[row][0], sums[row][1], sums[row][VECTORS - 1]);
+            let is_whole = panel.columns == 4 * VECTORS;
+            for row in 0..HEIGHT {
+                let target =
+                    if is_whole { panel.output.add(indices[row] * panel.stride).cast() } else { &raw mut spare[row] };
+                target.write_unaligned(sums[row]);
+            }
+            if !is_whole {
+                for (row, sums) in (first..=last).zip(&spare) {
+                    store_partial(panel, row, sums);
                 }
             }
         }
@@ -315,18 +316,16 @@ unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
     }
     let sums: [Vector; VECTORS] = std::array::from_fn(|vector| L::join(even[vector], odd[vector]));
     // SAFETY: the caller's promise about the output.
-    unsafe { store_partial(panel, row, sums[0], sums[1], sums[VECTORS - 1]) };
+    unsafe { store_partial(panel, row, &sums) };
 }
 
-/// Takes the sums by value: lending them would keep them in memory all through the caller's loop.
-///
 /// # Safety
 /// The output must be writable for `panel.columns` words in `row`.
 #[inline(never)]
-unsafe fn store_partial(panel: &Panel, row: usize, first: Vector, second: Vector, third: Vector) {
+unsafe fn store_partial(panel: &Panel, row: usize, sums: &[Vector]) {
     // SAFETY: the caller's promise.
     let output = unsafe { std::slice::from_raw_parts_mut(panel.output.add(row * panel.stride), panel.columns) };
-    output.chunks_mut(4).zip([first, second, third]).for_each(|(floats, sums)| sums.store_partial(floats));
+    output.chunks_mut(4).zip(sums).for_each(|(floats, sums)| sums.store_partial(floats));
 }
 
 /// How many rows to multiply at a time. Small weights stay in cache, so short blocks keep the rows there too; large ones
