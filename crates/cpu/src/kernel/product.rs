@@ -4,6 +4,7 @@
 //! over a vector whose lanes are four columns.
 
 use super::simd::{HAS_BYTE_DOT, Vector};
+use std::mem::MaybeUninit;
 
 /// Columns in a wide and in a narrow panel. Their tiles, 3 by 12 and 4 by 8, are the largest that V8 keeps within x86's
 /// fifteen vector registers; one row more halves the speed.
@@ -15,6 +16,9 @@ const TALL: usize = 6;
 pub const COLUMN_GROUP: usize = 2 * WIDE;
 /// Blocks of rows should be multiples of this, which suits every tile.
 pub const ROW_GROUP: usize = 12;
+/// From this many rows, pairs widen each panel once and not in every tile, if it fits this many vectors of the stack.
+const WIDENING_ROWS: usize = 2 * ROW_GROUP;
+const WIDENED_VECTORS: usize = 4096;
 /// The most rows in one block.
 pub const MAX_BLOCK: usize = 20 * ROW_GROUP;
 
@@ -131,9 +135,14 @@ pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize)
     assert!((rows.starts.len() - 1) * stride + columns.count <= output.len());
 
     let is_tall = rows.starts.len() >= TALL && has_many_registers();
+    let widens = columns.arithmetic == Arithmetic::Pairs
+        && rows.starts.len() >= WIDENING_ROWS
+        && column_bytes * WIDE <= 8 * WIDENED_VECTORS;
+    let mut widened = [MaybeUninit::uninit(); WIDENED_VECTORS];
     for (first, width, count) in panels.kinds() {
         let kernel = match columns.arithmetic {
             Arithmetic::Float => tile::<Float>(width, is_tall),
+            Arithmetic::Pairs if widens => tile::<Widened>(width, is_tall),
             Arithmetic::Pairs => tile::<Pairs>(width, is_tall),
             Arithmetic::Quads { .. } => tile::<Quads>(width, is_tall),
         };
@@ -141,17 +150,28 @@ pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize)
             let initial = |vector: usize| {
                 Vector::load_partial(columns.initial.get(column + 4 * vector..).unwrap_or_default(), 0.0)
             };
+            let packed = &columns.packed[column * column_bytes..][..width * column_bytes];
             let panel = Panel {
-                packed: columns.packed[column * column_bytes..].as_ptr(),
+                packed: if widens { widen(packed, &mut widened) } else { packed.as_ptr() },
                 initial: [initial(0), initial(1), initial(2)],
                 output: output[column..].as_mut_ptr(),
                 stride,
                 columns: width.min(columns.count - column),
             };
-            // SAFETY: the assertions above cover every row's words, this panel, and its part of the output.
+            // SAFETY: the assertions above cover every row's words and the panel's part of the output. The panel is
+            // `packed`, or if the kernel is for that, all of it widened.
             unsafe { kernel(&rows, &panel) };
         }
     }
+}
+
+/// Gives the start of `target`, which then holds the bytes as 16-bit integers.
+#[inline(never)]
+fn widen(bytes: &[u8], target: &mut [MaybeUninit<Vector>]) -> *const u8 {
+    for (vector, bytes) in target[..bytes.len() / 8].iter_mut().zip(bytes.as_chunks().0) {
+        vector.write(Vector::widen_signed(bytes));
+    }
+    target.as_ptr().cast()
 }
 
 /// The NaN that arithmetic makes is negative only on x86. Every other 64-bit processor has 32 vector registers.
@@ -199,6 +219,8 @@ trait Lanes {
 
 struct Float;
 struct Pairs;
+/// Pairs whose panel has been widened.
+struct Widened;
 struct Quads;
 
 impl Lanes for Float {
@@ -221,6 +243,16 @@ impl Lanes for Pairs {
     }
     fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
         sums.int_add(word.dot(columns))
+    }
+}
+
+impl Lanes for Widened {
+    type Packed = [u8; 16];
+    fn unpack(packed: &[u8; 16]) -> Vector {
+        Vector::load(packed)
+    }
+    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
+        Pairs::step(sums, word, columns)
     }
 }
 
