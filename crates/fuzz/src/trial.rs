@@ -96,7 +96,7 @@ fn damage(rng: &mut Rng, file: &mut Vec<u8>) {
 fn attempt(file: Vec<u8>, level: Level, feeds: &[Tensor]) -> Result<Vec<Tensor>, Reached> {
     weft_engine::seed_random(1);
     let model = weft_engine::parse(Rc::new(file)).or(Err(Reached::Reader))?;
-    let files = Files::from([(EXTERNAL_FILE.into(), Rc::new(vec![1u8; 256]) as Rc<dyn Source>)]);
+    let files = Files::from_iter([(EXTERNAL_FILE.into(), Rc::new(vec![1u8; 256]) as Rc<dyn Source>)]);
     let mut session =
         Session::new(model, files, &Options { level, ..Options::default() }).or(Err(Reached::Importer))?;
     if session.inputs().len() != feeds.len() {

@@ -78,7 +78,7 @@ pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Oper
 
 #[test]
 fn no_row_is_repeated() {
-    let mut seen = std::collections::HashSet::default();
+    let mut seen = weft_graph::hash::HashSet::default();
     for row in operators() {
         assert!(seen.insert((row.domain, row.name, row.since)), "{} {} is there twice", row.name, row.since);
     }
