@@ -55,3 +55,12 @@ fn a_scatter_refuses_narrow_indices() {
     let model = model(graph, Node::new("ScatterND", &["x", "at", "new"], &["y"]));
     assert_refused(run(&model, &[floats(&[2], &[1.0, 2.0]), floats(&[1], &[3.0])]), &["indices", "int8"]);
 }
+
+#[test]
+fn attention_s_values_keep_their_own_type_when_their_rank_is_unknown() {
+    let graph = rankless("q").typed_input("v", Type::Tensor { data_type: INT64, shape: None });
+    let node = Node { domain: "com.microsoft".into(), ..Node::new("MultiHeadAttention", &["q", "q", "v"], &["y"]) };
+    let model = model(graph, node.with("num_heads", 1)).importing("com.microsoft", 1);
+    let results = run(&model, &[floats(&[1, 1, 2], &[1.0, 2.0]), ints(&[1, 1, 2], &[3, 4])]).unwrap();
+    assert_eq!(results, [floats(&[1, 1, 2], &[3.0, 4.0])]);
+}

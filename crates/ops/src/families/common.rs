@@ -92,7 +92,10 @@ fn ranked(b: &mut Builder, inputs: &[Value], result: DType, expand: Box<Ranked>)
     }
     let later = move |b: &mut Builder, inputs: &[Value]| {
         let ranks = ranks(b, inputs).ok_or_else(|| error!("an input has no rank"))?;
-        Ok(vec![expand(b, inputs, &ranks)?])
+        let y = expand(b, inputs, &ranks)?;
+        // Later nodes were built for the promised type.
+        weft_graph::ensure!(b.dtype(y) == result, "its inputs give {}, where {result} is needed", b.dtype(y));
+        Ok(vec![y])
     };
     Ok(b.deferred(inputs, vec![Fact::new(result, None)], later)?[0])
 }

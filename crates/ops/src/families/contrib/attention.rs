@@ -148,7 +148,7 @@ fn multi_head(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
     for (index, operand) in operands.iter_mut().enumerate() {
         let bias = node.optional(3).map(|bias| slice(b, bias, 0, bounds[index], bounds[index + 1])).transpose()?;
         let inputs = Vec::from_iter([*operand].into_iter().chain(bias));
-        let split = with_ranks(b, &inputs, b.dtype(query), move |b, inputs, ranks| {
+        let split = with_ranks(b, &inputs, b.dtype(*operand), move |b, inputs, ranks| {
             // Keys and values that are already split come from a cache, and have their bias.
             if index > 0 && ranks[0] == 4 {
                 return Ok(inputs[0]);
