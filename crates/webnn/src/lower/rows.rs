@@ -102,7 +102,9 @@ pub fn softmax(r: &mut Recipe, site: &Site, axis: i64, log: bool) -> Result<Oper
     let x = site.inputs[0];
     let axis = geometry::axis(axis, site.shape.len())?;
     if !log {
-        return Ok(soften(r, x, axis));
+        // Chromium drops transposes that cancel around a softmax, and leaves its axis as it was. A reshape parts them.
+        let apart = r.moved("reshape", x, &[("newShape", Arg::sizes(&site.shape))], &[], &site.shape);
+        return Ok(soften(r, apart, axis));
     }
     let peak = extreme(r, Reduction::Max, x, &[axis]);
     let lowered = r.binary(Binary::Sub, x, peak);

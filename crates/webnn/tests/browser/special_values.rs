@@ -147,6 +147,26 @@ async fn rows_with_nan_and_ties() {
 }
 
 #[wasm_bindgen_test]
+async fn softmax_keeps_its_axis_between_transposes_that_cancel() {
+    let mut faults = Faults::default();
+    for (there, back) in [(&[1, 0][..], &[1, 0][..]), (&[0, 2, 1], &[0, 2, 1]), (&[0, 3, 1, 2], &[0, 2, 3, 1])] {
+        let shape = &[2, 3, 4, 5][..there.len()];
+        let values: Vec<f64> = (0..shape.iter().product::<usize>()).map(|at| ((at * at) as f64).sin()).collect();
+        for (axis, log) in (0..there.len() as i64).flat_map(|axis| [(axis, false), (axis, true)]) {
+            let build = |b: &mut Builder, x: &[Value]| {
+                let x = b.unary(Neg, x[0])?;
+                let turned = b.transpose(x, there)?;
+                let softened = b.add(Prim::Softmax { axis, log }, &[turned])?;
+                let restored = b.transpose(softened, back)?;
+                b.unary(Neg, restored)
+            };
+            faults.check(&(there, axis, log), vec![Tensor::from_floats(F32, shape, &values).unwrap()], &build).await;
+        }
+    }
+    faults.assert_none();
+}
+
+#[wasm_bindgen_test]
 async fn quantisation_rounds_ties_to_even() {
     let halves: Vec<f64> = (0..300).map(|step| (f64::from(step) + 0.5) * 0.1).collect();
     let quantize = |b: &mut Builder, x: &[Value]| {
