@@ -14,6 +14,7 @@ import { lacksWebnn, setUpWebnn } from './setup/webnn.js';
 
 const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
 const full = values.full ?? false;
+const minutesForAFile = full ? 60 : 10;
 
 const TRACT = ['--manifest-path', inRoot('crates', 'tract', 'Cargo.toml')];
 const DENY_WARNINGS = ['--', '--deny', 'warnings'];
@@ -70,7 +71,7 @@ async function wasmPackTest() {
     const env = {
       ...cargoEnvironment(variant),
       WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities,
-      WASM_BINDGEN_TEST_TIMEOUT: '600',
+      WASM_BINDGEN_TEST_TIMEOUT: String(minutesForAFile * 60),
       // The browser with WebNN need not be of the driver's version.
       CHROMEDRIVER_ARGS: '--disable-build-check',
     };
@@ -96,7 +97,6 @@ async function nodeSuites(folder) {
     .filter((file) => suffixes.some((suffix) => file.endsWith(suffix)))
     .map((file) => `${folder}/${file}`);
   if (files.length === 0) throw new Error(`${folder} has no tests to run.`);
-  const minutesForAFile = full ? 60 : 10;
   const options = ['--test-reporter=spec', '--test-concurrency=2', `--test-timeout=${minutesForAFile * 60_000}`];
   await run(process.execPath, ['--test', ...options, ...files.sort()]);
 }
