@@ -103,7 +103,7 @@ pub fn softmax(r: &mut Recipe, site: &Site, axis: i64, log: bool) -> Result<Oper
     let axis = geometry::axis(axis, site.shape.len())?;
     if !log {
         // Chromium drops transposes that cancel around a softmax, and leaves its axis as it was. A reshape parts them.
-        let apart = r.moved("reshape", x, &[("newShape", Arg::sizes(&site.shape))], &[], &site.shape);
+        let apart = r.distinct(x);
         return Ok(soften(r, apart, axis));
     }
     let peak = extreme(r, Reduction::Max, x, &[axis]);
