@@ -15,6 +15,8 @@ use weft_graph::{DType, Dim, Fact, Prim, Result, Window};
 pub enum Packing {
     /// `[.., depth, columns]`, or one column.
     Matrix(Arithmetic),
+    /// `[experts, columns, depth]`
+    Experts,
     /// `[columns, depth]`, as both of a recurrent layer's are.
     TransposedMatrix,
     Conv {
@@ -44,6 +46,7 @@ fn is_well_formed(prim: &Prim, weights: &Fact, rest: &[&Fact]) -> bool {
             weights.rank() >= Some(3) && !weights.dim(0).over(groups.into()).is_unknown()
         }
         Prim::Recurrent { .. } => weights.rank() == Some(2) && rest[0].rank().is_none_or(|rank| rank == 2),
+        Prim::GroupedMatMul(_) => weights.rank() == Some(3),
         _ => weights.rank() >= Some(1),
     }
 }
@@ -71,6 +74,7 @@ impl Packing {
             Prim::Conv { groups, .. } if is_float => Packing::Conv { arithmetic: Arithmetic::Float, groups },
             Prim::IntConv { groups, .. } => Packing::Conv { arithmetic: Arithmetic::for_bytes(), groups },
             Prim::ConvTranspose { groups, .. } if is_float => Packing::ConvTranspose { groups },
+            Prim::GroupedMatMul(None) if is_float => Packing::Experts,
             Prim::Recurrent { .. } if is_float => Packing::TransposedMatrix,
             _ => return None,
         };
@@ -94,6 +98,7 @@ impl Packing {
                 let with_one_tap = [&shape[..rank - 2], &[1], &shape[rank - 2..]].concat();
                 matrices(planner, &source.regrouped(&with_one_tap), arithmetic)
             }
+            Packing::Experts => Packing::Matrix(Arithmetic::Float).apply(planner, &source.permuted(&[0, 2, 1])),
             Packing::TransposedMatrix => Packing::Matrix(Arithmetic::Float).apply(planner, &source.permuted(&[1, 0])),
             Packing::Conv { arithmetic, groups } => {
                 let grouped = planner.reshape(source, &[groups, shape[0] / groups, shape[1], taps])?;

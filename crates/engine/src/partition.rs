@@ -152,6 +152,7 @@ fn sink_islands(graph: &Graph, groups: &[Group], seats: &mut [Seat], placer: &mu
 fn is_heavy(prim: &Prim) -> bool {
     use Prim::*;
     matches!(prim, MatMul | IntMatMul | BlockMatMul { .. } | Attention { .. } | Recurrent { .. })
+        || matches!(prim, GroupedMatMul(_) | LinearAttention { .. })
         || matches!(prim, Conv { .. } | IntConv { .. } | ConvTranspose { .. })
 }
 

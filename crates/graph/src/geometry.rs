@@ -9,6 +9,13 @@ pub fn axis(axis: i64, rank: usize) -> Result<usize> {
     Ok(if axis < 0 { axis + rank } else { axis } as usize)
 }
 
+/// A gather's index, which may count from the end, as a position.
+pub fn index(index: i64, size: usize) -> Result<usize> {
+    let size = size as i64;
+    ensure!((-size..size).contains(&index), "index {index} is out of range for an axis of size {size}");
+    Ok(if index < 0 { index + size } else { index } as usize)
+}
+
 /// Distinct axes as indices. With none given, the first `count`.
 pub fn axes(given: Option<&[i64]>, count: usize, rank: usize) -> Result<Vec<usize>> {
     ensure!(given.is_none_or(|given| given.len() == count), "{count} entries do not match the axes {given:?}");

@@ -35,7 +35,7 @@ pub use fact::Fact;
 pub use graph::{Graph, Node, Origin, Value};
 pub use infer::{broadcast, infer};
 pub use monitor::{Context, Event, LocalFuture, Monitor};
-pub use prim::{Cell, Host, HostFunction, PadMode, Pooling, Prim, Reduction};
+pub use prim::{Attention, BlockFormat, Cell, Host, HostFunction, PadMode, Pooling, Prim, Reduction};
 pub use resize::{Coordinates, Interpolation, Resize, Rounding, Stretch, Target};
 pub use specialize::{Plans, Specialized, decides_shapes};
 pub use taps::Taps;

@@ -65,6 +65,11 @@ pub enum Prim {
     /// Scales and zeros have `a`'s type. The default zero is `2^(bits - 1)`. The last block may reach past `K`.
     /// If `may_round`, a backend may round `a` to eight bits, with a scale for each few elements.
     BlockMatMul { bits: usize, block: usize, may_round: bool },
+    /// `a [M, S or 1, K], weights [G, N, K], ids [M, S]`: gives `y [M, S, N]`, in which `y[m, s]` is `a[m, s]` times
+    /// the transpose of `weights[ids[m, s]]`, as ggml's `mul_mat_id`. Ids are read and checked as a gather's indices.
+    /// With a format, each of the `G` experts is laid out as for `BlockMatMul`:
+    /// `a, codes [G, N, blocks, block * bits / 8], ids, scales [G, N, blocks], zeros? [G, N, blocks]`.
+    GroupedMatMul(Option<BlockFormat>),
     /// `x, weights, bias?`
     Conv { window: Window, groups: usize },
     /// `x, weights, x_zero, weight_zero`: as ConvInteger. `x_zero` has one element, and `weight_zero` has one or one
@@ -82,10 +87,15 @@ pub enum Prim {
     Norm { axis: i64, epsilon: f32, center: bool },
     /// `x`, along one axis.
     Softmax { axis: i64, log: bool },
-    /// `q [.., L, D], k [.., S, D], v [.., S, E], mask? [.., L, S]`: `softmax(scale * q kᵀ + mask) v`. Leading axes
-    /// broadcast, which also expresses grouped heads. The mask has `q`'s type and broadcasts. A row whose scores are all
-    /// minus infinity gives zeros if `zero_masked_rows`, and NaN otherwise.
-    Attention { scale: f32, zero_masked_rows: bool },
+    /// `q [.., L, D], k [.., S, D], v [.., S, E]`, then those of `mask, sinks, bounds` that it has:
+    /// `softmax(softcap(scale * q kᵀ) + mask) v`. Leading axes broadcast, which also expresses grouped heads.
+    Attention(Attention),
+    /// `q [B, T, Hq, D], k [B, T, Hk, D], v [B, T, H, E], state [B, H, D, E], decay [B, T, H, D or 1], beta? [B, T, H]`.
+    /// For each token in turn, a head's state `S` becomes `decay * S`, and then `S + kᵀ u`. The update `u` is `v`, or
+    /// with `beta` it is `beta * (v - k S)`. Gives `y = q S` as `[B, T, max(Hq, H), E]`, the last state, and if
+    /// `history` each token's, as `[B, T, H, D, E]`. The decay is a factor, not its logarithm, and nothing is scaled.
+    /// Of two counts of heads the smaller divides the larger, whose neighbours share one; `Hk` is at most `H`.
+    LinearAttention { history: bool },
     /// One direction of a recurrent layer, with gates in ONNX's order:
     /// `x [T, B, I], w [G * H, I], r [G * H, H], bias [2 * G * H], lengths [B], h [B, H]`, and for an LSTM
     /// `c [B, H], peepholes? [3 * H]`. Gives `y [T, B, H]`, the last `h`, and for an LSTM the last `c`.
@@ -97,6 +107,51 @@ pub enum Prim {
     Loop { body: Rc<Graph>, carried: usize },
     /// A rare operator, or one whose output shape depends on its data. It runs on the host, between segments.
     Host(Rc<Host>),
+}
+
+/// The settings of [`Prim::BlockMatMul`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BlockFormat {
+    pub bits: usize,
+    pub block: usize,
+    pub may_round: bool,
+}
+
+/// The options of [`Prim::Attention`]. Each optional input broadcasts to the shape that is given for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Attention {
+    pub scale: f32,
+    /// Unless this is zero, each scaled score `s` becomes `softcap * tanh(s / softcap)`.
+    pub softcap: f32,
+    /// Whether a query with no score above minus infinity, not even its sink's, gives zeros and not NaN.
+    pub zero_masked_rows: bool,
+    /// `mask [.., L, S]`, of `q`'s type, is added to the scores.
+    pub has_mask: bool,
+    /// `sinks [.., L, 1]`, of `q`'s type, is one more score for each query. It is neither scaled nor capped, and joins
+    /// only the softmax's denominator.
+    pub has_sinks: bool,
+    /// `bounds [.., L, 2]`, int32, has each query's `first` and `end`, and does not broadcast along its last axis. The
+    /// query sees only the keys `first..end`, which may be empty, reversed, or reach outside `0..S`. The other keys
+    /// count as masked, and a backend need not read them or their values.
+    pub has_bounds: bool,
+}
+
+impl Attention {
+    /// The mask, the sinks and the bounds, from a list with an entry for each input.
+    pub fn optional<T>(self, inputs: &[T]) -> [Option<&T>; 3] {
+        let mut rest = inputs[3..].iter();
+        [self.has_mask, self.has_sinks, self.has_bounds].map(|is_given| if is_given { rest.next() } else { None })
+    }
+
+    pub fn input_count(self) -> usize {
+        3 + usize::from(self.has_mask) + usize::from(self.has_sinks) + usize::from(self.has_bounds)
+    }
+
+    /// The keys, of `count`, that a query with these bounds sees.
+    pub fn visible(bounds: [i32; 2], count: usize) -> Range<usize> {
+        let [first, end] = bounds.map(|bound| (bound.max(0) as usize).min(count));
+        first.min(end)..end
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

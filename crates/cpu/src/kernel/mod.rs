@@ -10,6 +10,7 @@ pub mod copy;
 pub mod depthwise;
 pub mod integer;
 pub mod lanes;
+pub mod linear_attention;
 pub mod map;
 pub mod math;
 pub mod nibbles;

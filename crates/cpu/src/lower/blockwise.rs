@@ -20,13 +20,37 @@ const MANY_ROUNDED_ROWS: usize = 3;
 const EXPANDED_COLUMNS: usize = 24;
 
 /// The dense inputs of a `BlockMatMul`.
-struct Operands {
-    views: Vec<View>,
-    layout: Layout,
-    columns: usize,
+pub struct Operands {
+    pub views: Vec<View>,
+    pub layout: Layout,
+    pub columns: usize,
 }
 
 impl Operands {
+    /// Whether so many rows are best multiplied one at a time.
+    pub fn suits_few_rows(&self, rows: usize, rounded: Option<Sums>) -> bool {
+        if rounded.is_some() { rows < MANY_ROUNDED_ROWS } else { rows < MANY_ROWS && self.layout.suits_integers() }
+    }
+
+    /// The floats of scratch that [`Operands::run`] needs.
+    pub fn scratch(&self, is_by_row: bool, rounded: Option<Sums>) -> usize {
+        match (is_by_row, rounded) {
+            (true, None) if self.layout.suits_integers() => self.layout.row_scratch(),
+            (true, _) => 0,
+            (false, Some(_)) => self.layout.depth.div_ceil(CHUNK).saturating_mul(size_of::<Slab>() / 4),
+            (false, None) => self.layout.depth.saturating_mul(EXPANDED_COLUMNS),
+        }
+    }
+
+    /// `starts` has the place of each row.
+    pub fn run(&self, part: Part, is_by_row: bool, rounded: Option<Sums>, starts: &[usize], finish: Finish) {
+        match rounded {
+            _ if is_by_row => self.row_by_row(part, finish, rounded),
+            Some(sums) => self.unpacked(part, finish, sums),
+            None => self.expanded(starts, part, finish),
+        }
+    }
+
     fn weights<'a>(&self, reads: &[&'a [u8]]) -> Blocks<'a> {
         let (codes, scales) = (&reads[1][self.views[1].offset..], self.views[2].floats(reads[2]));
         Blocks { codes, scales, zeros: self.views.get(3).map(|zeros| zeros.floats(reads[3])), layout: self.layout }
@@ -87,7 +111,7 @@ impl Operands {
 
 impl Lowering<'_> {
     /// Dense `rows` as [`Chunk`]s.
-    fn round_to_bytes(&mut self, rows: View, depth: usize, sums: Sums) -> Result<View> {
+    pub(super) fn round_to_bytes(&mut self, rows: View, depth: usize, sums: Sums) -> Result<View> {
         let (shape, reads) = ([rows.count() / depth, depth.div_ceil(CHUNK) * size_of::<Chunk>()], [rows.place]);
         let kernel = move |part: Part| {
             let values = rows.floats(part.reads[0])[part.items(shape[1]).start * depth..].chunks(depth);
@@ -116,30 +140,22 @@ impl Lowering<'_> {
         }
         let reads: Vec<_> = views.iter().map(|view| view.place).collect();
         let flops = 2.0 * depth as f64 * (rows * columns) as f64;
-        let task = |name, scratch| Task { scratch, flops, ..Task::new(name, &reads, DType::F32, shape) };
-        let (operands, order) = (Operands { views, layout, columns }, natural(shape.len()));
-        let by_row = match rounded {
-            Some(_) => (rows < MANY_ROUNDED_ROWS).then(|| task("four-bit matvec", 0)),
-            None => {
-                (rows < MANY_ROWS && layout.suits_integers()).then(|| task("quantised matvec", layout.row_scratch()))
-            }
+        let operands = Operands { views, layout, columns };
+        let is_by_row = operands.suits_few_rows(rows, rounded);
+        let name = match (is_by_row, rounded) {
+            (true, Some(_)) => "four-bit matvec",
+            (true, None) => "quantised matvec",
+            (false, Some(_)) => "four-bit matmul",
+            (false, None) => "quantised matmul",
         };
-        if let Some(task) = by_row {
-            let kernel = move |part: Part, finish: Finish| operands.row_by_row(part, finish, rounded);
-            return self.produce(task, &order, Grain { unit: 16, efficient_units: STRETCH / 16 }, Box::new(kernel));
-        }
-        let grain = Grain { unit: columns, efficient_units: 20 * ROW_GROUP };
-        if let Some(sums) = rounded {
-            let task = task("four-bit matmul", depth.div_ceil(CHUNK).saturating_mul(size_of::<Slab>() / 4));
-            return self.produce(
-                task,
-                &order,
-                grain,
-                Box::new(move |part, finish| operands.unpacked(part, finish, sums)),
-            );
-        }
+        let scratch = operands.scratch(is_by_row, rounded);
+        let task = Task { scratch, flops, ..Task::new(name, &reads, DType::F32, shape) };
+        let grain = match is_by_row {
+            true => Grain { unit: 16, efficient_units: STRETCH / 16 },
+            false => Grain { unit: columns, efficient_units: 20 * ROW_GROUP },
+        };
         let starts = try_collect((0..rows).map(|row| row * depth))?;
-        let task = task("quantised matmul", depth.saturating_mul(EXPANDED_COLUMNS));
-        self.produce(task, &order, grain, Box::new(move |part, finish| operands.expanded(&starts, part, finish)))
+        let kernel = move |part: Part, finish: Finish| operands.run(part, is_by_row, rounded, &starts, finish);
+        self.produce(task, &natural(shape.len()), grain, Box::new(kernel))
     }
 }

@@ -4,7 +4,9 @@ mod attention;
 mod blockwise;
 mod elementwise;
 mod fallback;
+mod grouped;
 mod layout;
+mod linear_attention;
 mod product;
 mod recurrent;
 mod resize;
@@ -153,6 +155,7 @@ impl<'a> Lowering<'a> {
         let is_float = self.fact(node.inputs[0]).dtype == DType::F32 && is_filled;
         let view = match (&node.prim, packing) {
             (Prim::Recurrent { .. }, Some(_)) => return self.recurrent(index).map(Some),
+            (Prim::LinearAttention { .. }, _) if is_float => return self.linear_attention(node).map(Some),
             (Prim::DynamicQuantize, _) => return self.dynamic_quantize(node).map(Some),
             _ if node.outputs.len() > 1 => None,
             _ if shape.contains(&0) => {
@@ -166,12 +169,11 @@ impl<'a> Lowering<'a> {
             (Prim::Conv { window, .. }, Some(Packing::Depthwise)) => Some(self.depthwise(index, window, shape)?),
             (Prim::Conv { window, .. }, Some(Packing::Winograd)) => Some(self.winograd(index, window, shape)?),
             (_, Some(Packing::ConvTranspose { .. })) => Some(self.conv_transpose(index, shape)?),
+            (&Prim::GroupedMatMul(format), _) if is_float => Some(self.grouped_matmul(index, format, shape)?),
             (&Prim::BlockMatMul { bits, block, may_round }, _) if is_float => {
                 Some(self.block_matmul(node, bits, block, may_round, shape)?)
             }
-            (&Prim::Attention { scale, zero_masked_rows }, _) if is_float => {
-                Some(self.attention(node, scale, zero_masked_rows, shape)?)
-            }
+            (&Prim::Attention(options), _) if is_float => Some(self.attention(node, options, shape)?),
             (Prim::Pool { .. }, _) if is_float => self.pool(node, shape)?,
             (&Prim::Reduce { op, .. }, _) if is_float && op != Reduction::Product => {
                 Some(self.reduce(node, op, shape)?)

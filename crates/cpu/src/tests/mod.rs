@@ -2,6 +2,7 @@
 //! parts. They run natively, and on real vector instructions under `wasm-pack test`.
 
 mod elementwise;
+mod language;
 mod layout;
 mod products;
 mod windows;

@@ -47,8 +47,12 @@ fn arity(prim: &Prim) -> (usize, usize) {
         Gather { .. } | GatherElements { .. } | GatherNd { .. } => (2, 2),
         Conv { .. } | ConvTranspose { .. } | Resize(_) => (2, 3),
         Range | ScatterElements { .. } | ScatterNd { .. } => (3, 3),
-        Pad(_) | BlockMatMul { .. } | Attention { .. } => (3, 4),
+        Pad(_) | BlockMatMul { .. } => (3, 4),
+        Attention(options) => (options.input_count(), options.input_count()),
         Slice => (3, 5),
+        GroupedMatMul(None) => (3, 3),
+        GroupedMatMul(Some(_)) => (4, 5),
+        LinearAttention { .. } => (5, 6),
         IntMatMul | IntConv { .. } => (4, 4),
         Recurrent { cell: Cell::Lstm { .. }, .. } => (7, 8),
         Recurrent { .. } => (6, 6),
@@ -105,6 +109,8 @@ fn tensors(prim: &Prim, inputs: &[&Fact]) -> Result<Vec<Fact>> {
         }
         Prim::BlockMatMul { bits, block, .. } => like_x(network::block_matmul(inputs, *bits, *block)?),
         Prim::Conv { .. } | Prim::ConvTranspose { .. } => Fact::new(floats(inputs)?, network::conv(prim, inputs)?),
+        Prim::GroupedMatMul(format) => like_x(network::grouped_matmul(inputs, *format)?),
+        Prim::LinearAttention { history } => return network::linear_attention(inputs, *history),
         Prim::IntConv { .. } => Fact::new(DType::I32, network::int_conv(prim, inputs)?),
         Prim::Pool { op, kernel, window, ceil } => {
             let shape = network::pool(x, kernel, window, *ceil)?;
@@ -118,7 +124,10 @@ fn tensors(prim: &Prim, inputs: &[&Fact]) -> Result<Vec<Fact>> {
             check_axis(x, *axis)?;
             x.with_dtype(floats(inputs)?)
         }
-        Prim::Attention { .. } => Fact::new(floats(inputs)?, network::attention(inputs)?),
+        Prim::Attention(options) => {
+            let dtype = floats(&inputs[..inputs.len() - usize::from(options.has_bounds)])?;
+            Fact::new(dtype, network::attention(*options, inputs)?)
+        }
         Prim::Recurrent { cell, activations, .. } => return network::recurrent(inputs, *cell, activations.len()),
         Prim::If { .. } | Prim::Loop { .. } | Prim::Host(_) => unreachable!("handled by the caller"),
     };

@@ -2,7 +2,7 @@
 
 use super::{Shape, better, broadcast, expect_shape, floats, integer, list, numeric, one_element, unknown_sizes};
 use crate::expr::same_type;
-use crate::{Cell, DType, Dim, Fact, MAX_RANK, Prim, Resize, Result, Sweep, Target, Window, bail, ensure};
+use crate::{BlockFormat, Cell, DType, Dim, Fact, MAX_RANK, Prim, Resize, Result, Sweep, Target, Window, bail, ensure};
 
 /// A shape's leading axes, rows and columns.
 fn matrices(shape: &[Dim]) -> Result<(Shape, Dim, Dim)> {
@@ -65,6 +65,54 @@ pub fn block_matmul(inputs: &[&Fact], bits: usize, block: usize) -> Result<Shape
     ensure!(shape.pop().is_some(), "cannot multiply a scalar by a matrix");
     shape.push(codes.dim(0));
     Ok(Some(shape))
+}
+
+pub fn grouped_matmul(inputs: &[&Fact], format: Option<BlockFormat>) -> Result<Shape> {
+    let (a, weights, ids) = (inputs[0], inputs[1], inputs[2]);
+    integer(ids, "the chosen experts")?;
+    expect_shape("the chosen experts", ids, &[Dim::UNKNOWN; 2])?;
+    let slots = if a.dim(1).size().is_some_and(|slots| slots != 1) { ids.dim(1) } else { Dim::UNKNOWN };
+    expect_shape("the input", a, &[ids.dim(0), slots, Dim::UNKNOWN])?;
+    if let Some(BlockFormat { bits, block, .. }) = format {
+        let one_expert = |stack: &&Fact| {
+            ensure!(!stack.dim(0).differs(weights.dim(0)), "the weights and their scales differ in their experts");
+            Ok(Fact::new(stack.dtype, stack.shape.as_ref().map(|shape| shape.iter().skip(1).copied().collect())))
+        };
+        let tables = inputs[1..2].iter().chain(&inputs[3..]).map(one_expert).collect::<Result<Vec<_>>>()?;
+        block_matmul(&Vec::from_iter([a].into_iter().chain(&tables)), bits, block)?;
+    } else {
+        floats(&inputs[..2])?;
+        expect_shape("the weights", weights, &[Dim::UNKNOWN, Dim::UNKNOWN, a.dim(2)])?;
+    }
+    Ok(Some(vec![better(ids.dim(0), a.dim(0)), ids.dim(1), weights.dim(1)]))
+}
+
+pub fn linear_attention(inputs: &[&Fact], history: bool) -> Result<Vec<Fact>> {
+    let (dtype, q, v, state) = (floats(inputs)?, inputs[0], inputs[2], inputs[3]);
+    let [batch, length, query_heads, depth] = [0, 1, 2, 3].map(|axis| q.dim(axis));
+    let (key_heads, heads, width, decays) = (inputs[1].dim(2), v.dim(2), v.dim(3), inputs[4].dim(3));
+    expect_shape("the queries", q, &[Dim::UNKNOWN; 4])?;
+    expect_shape("the keys", inputs[1], &[batch, length, key_heads, depth])?;
+    expect_shape("the values", v, &[batch, length, heads, width])?;
+    expect_shape("the state", state, &[batch, heads, depth, width])?;
+    expect_shape("the decay", inputs[4], &[batch, length, heads, if decays == Dim::ONE { decays } else { depth }])?;
+    if let Some(beta) = inputs.get(5) {
+        expect_shape("beta", beta, &[batch, length, heads])?;
+    }
+    let mut output_heads = Dim::UNKNOWN;
+    if let (Some(queries), Some(values)) = (query_heads.size(), heads.size()) {
+        let divides = |part: usize, whole: usize| whole > 0 && whole.is_multiple_of(part);
+        let fits = divides(queries.min(values), queries.max(values))
+            && key_heads.size().is_none_or(|keys| divides(keys, values));
+        ensure!(fits, "{queries} query heads, {key_heads:?} key heads and {values} value heads cannot be grouped");
+        output_heads = queries.max(values).into();
+    }
+    let shapes = [
+        vec![batch, length, output_heads, width],
+        vec![batch, heads, depth, width],
+        vec![batch, length, heads, depth, width],
+    ];
+    Ok(shapes.into_iter().take(2 + usize::from(history)).map(|shape| Fact::new(dtype, Some(shape))).collect())
 }
 
 /// The output size of a window over `input`.
@@ -158,23 +206,30 @@ pub fn resize(resize: &Resize, inputs: &[&Fact]) -> Result<Shape> {
     Ok(Some(shape))
 }
 
-pub fn attention(inputs: &[&Fact]) -> Result<Shape> {
+pub fn attention(options: crate::Attention, inputs: &[&Fact]) -> Result<Shape> {
+    let [mask, sinks, bounds] = options.optional(inputs);
+    if let Some(bounds) = bounds {
+        same_type(bounds.dtype, DType::I32)?;
+        ensure!(bounds.rank() != Some(0) && !bounds.dim(-1).differs(Dim::fixed(2)), "bounds come in pairs");
+    }
     let (Some(q), Some(k), Some(v)) = (&inputs[0].shape, &inputs[1].shape, &inputs[2].shape) else { return Ok(None) };
     let ((q_batch, queries, q_depth), (k_batch, keys, k_depth)) = (matrices(q)?, matrices(k)?);
     let (v_batch, values, width) = matrices(v)?;
     let fits = !q_depth.differs(k_depth) && !keys.differs(values);
     ensure!(fits, "queries {q:?}, keys {k:?} and values {v:?} do not fit together");
-    let mut scores = broadcast(&broadcast(&q_batch, &k_batch)?, &v_batch)?;
-    scores.iter_mut().for_each(|shape| shape.extend([queries, keys]));
-    if let Some(mask) = inputs.get(3) {
-        scores = broadcast(&scores, &mask.shape)?;
+    let mut batch = broadcast(&broadcast(&q_batch, &k_batch)?, &v_batch)?;
+    for (name, input, columns) in [("mask", mask, keys), ("sinks", sinks, Dim::ONE), ("bounds", bounds, Dim::fixed(2))]
+    {
+        let Some(input) = input else { continue };
+        batch.iter_mut().for_each(|shape| shape.extend([queries, columns]));
+        batch = broadcast(&batch, &input.shape)?;
+        let Some(shape) = &mut batch else { return Ok(None) };
+        let matrix = shape.split_off(shape.len() - 2);
+        let enlarged = matrix[0].differs(queries) || matrix[1].differs(columns);
+        ensure!(!enlarged, "the {name} cannot be larger than the scores of queries {q:?} and keys {k:?}");
     }
-    let Some(mut shape) = scores else { return Ok(None) };
-    let rank = shape.len();
-    let enlarged = shape[rank - 2].differs(queries) || shape[rank - 1].differs(keys);
-    ensure!(!enlarged, "the mask is larger than the scores of queries {q:?} and keys {k:?}");
-    (shape[rank - 2], shape[rank - 1]) = (queries, width);
-    Ok(Some(shape))
+    batch.iter_mut().for_each(|shape| shape.extend([queries, width]));
+    Ok(batch)
 }
 
 pub fn recurrent(inputs: &[&Fact], cell: Cell, activations: usize) -> Result<Vec<Fact>> {

@@ -16,9 +16,7 @@ pub enum Picking {
 }
 
 fn position(indices: &Tensor, at: usize, size: usize) -> Result<usize> {
-    let (index, size) = (indices.int_at(at), size as i64);
-    ensure!((-size..size).contains(&index), "index {index} is out of range for an axis of size {size}");
-    Ok(if index < 0 { index + size } else { index } as usize)
+    geometry::index(indices.int_at(at), size)
 }
 
 impl Picking {

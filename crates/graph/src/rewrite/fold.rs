@@ -29,6 +29,7 @@ fn is_quick(p: &Pass, node: &Node) -> Option<bool> {
     let is_heavy = matches!(node.prim, Prim::Attention { .. } | Prim::Recurrent { .. } | Prim::Pool { .. });
     let depth = match node.prim {
         Prim::MatMul | Prim::IntMatMul | Prim::BlockMatMul { .. } => p.fact(node.inputs[0]).dim(-1).value()? as u64,
+        Prim::GroupedMatMul(_) | Prim::LinearAttention { .. } => p.fact(node.inputs[0]).dim(-1).value()? as u64,
         _ if is_heavy || is_product(&node.prim) => count(p.fact(node.inputs[0]))?,
         _ => return Some(true),
     };

@@ -246,7 +246,7 @@ fn primitive(r: &mut Recipe, prim: &Prim, site: &Site) -> Result<Vec<Operand>> {
         Prim::Norm { axis, epsilon, center } => rows::norm(r, site, axis, epsilon, center)?,
         Prim::Softmax { axis, log } => rows::softmax(r, site, axis, log)?,
         Prim::MatMul => product::matmul(r, x, site.inputs[1]),
-        Prim::Attention { scale, zero_masked_rows } => product::attention(r, site, scale, zero_masked_rows),
+        Prim::Attention(options) => product::attention(r, site, options),
         Prim::IntMatMul => quantized::int_matmul(r, site)?,
         Prim::BlockMatMul { bits, block, .. } => quantized::block_matmul(r, site, bits, block),
         Prim::IntConv { ref window, groups } => quantized::int_conv(r, site, window, groups)?,
@@ -266,6 +266,8 @@ fn primitive(r: &mut Recipe, prim: &Prim, site: &Site) -> Result<Vec<Operand>> {
 fn lacks(prim: &Prim) -> Option<&'static str> {
     Some(match prim {
         Prim::TopK { .. } => "WebNN has no operator that sorts",
+        Prim::GroupedMatMul(_) => "WebNN has no product by chosen experts",
+        Prim::LinearAttention { .. } => "WebNN has no linear attention",
         Prim::Accumulate { op, .. } if *op != Binary::Add => "WebNN has running sums, but not running products",
         Prim::ScatterElements { combine: Some(_), .. } | Prim::ScatterNd { combine: Some(_) } => {
             "WebNN's scatters have no reduction"

@@ -1,5 +1,6 @@
 //! The heavy primitives, written as their formulas: sums are in `f64`, and results are rounded once.
 
+mod linear_attention;
 mod product;
 mod recurrent;
 mod resample;
@@ -25,11 +26,16 @@ pub fn evaluate(prim: &Prim, inputs: &[Tensor], outputs: &mut [Tensor]) -> Resul
             let results = layer.run(inputs)?;
             return outputs.iter_mut().zip(results).try_for_each(|(output, values)| store(output, &values));
         }
+        Prim::LinearAttention { history } => {
+            let results = linear_attention::run(inputs, *history)?;
+            return outputs.iter_mut().zip(results).try_for_each(|(output, values)| store(output, &values));
+        }
         Prim::Pool { op, kernel, window, ceil } => {
             return sliding::pool(*op, &window.sweeps(&x.shape()[2..], kernel, *ceil)?, x, outputs);
         }
         Prim::MatMul | Prim::IntMatMul => product::matmul(inputs, shape)?,
         Prim::BlockMatMul { bits, block, .. } => product::blocked(inputs, *bits, *block, shape)?,
+        Prim::GroupedMatMul(format) => product::grouped(inputs, *format, shape)?,
         Prim::Conv { window, groups } => sliding::conv(inputs, window, *groups, shape)?,
         Prim::IntConv { window, groups } => sliding::int_conv(inputs, window, *groups, shape)?,
         Prim::ConvTranspose { window, groups, output_padding, output_sizes } => {
@@ -43,7 +49,7 @@ pub fn evaluate(prim: &Prim, inputs: &[Tensor], outputs: &mut [Tensor]) -> Resul
         Prim::Resize(resize) => return resample::resize(resize, inputs, &mut outputs[0]),
         Prim::Norm { axis, epsilon, center } => rows::norm(x, geometry::axis(*axis, x.rank())?, *epsilon, *center)?,
         Prim::Softmax { axis, log } => rows::softmax(x, geometry::axis(*axis, x.rank())?, *log)?,
-        Prim::Attention { scale, zero_masked_rows } => rows::attention(inputs, *scale, *zero_masked_rows, shape)?,
+        Prim::Attention(options) => rows::attention(inputs, *options, shape)?,
         _ => bail!("control flow cannot be evaluated as a single node"),
     };
     store(&mut outputs[0], &values)

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::{broadcast_index, centered, dot, zeros};
-use crate::{Result, Tensor, try_filled};
+use crate::{BlockFormat, Result, Tensor, geometry, try_filled};
 
 /// Calls `visit(a_index, b_row, output_row, columns)` for each element of `a` that scales a row of `b` into a row of
 /// the output. Rows are given by their first element.
@@ -47,25 +47,46 @@ pub fn exact(left: &Tensor, right: &Tensor, shape: &[usize]) -> Result<Vec<i64>>
     Ok(sums)
 }
 
-pub fn blocked(inputs: &[Tensor], bits: usize, block: usize, shape: &[usize]) -> Result<Vec<f64>> {
-    let (a, codes, scales) = (inputs[0].to_floats()?, &inputs[1], &inputs[2]);
-    let depth = inputs[0].shape()[inputs[0].rank() - 1];
-    let (columns, blocks, block_bytes) = (codes.shape()[0], codes.shape()[1], codes.shape()[2]);
-    let per_byte = 8 / bits;
-    let mut weights = zeros(&[depth])?;
-    let mut sums = zeros(shape)?;
-    for column in 0..columns {
-        for (index, weights) in weights.chunks_mut(block).enumerate() {
-            let entry = column * blocks + index;
-            let zero = inputs.get(3).map_or(f64::from(1 << (bits - 1)), |zeros| zeros.float_at(entry));
-            let (scale, packed) = (scales.float_at(entry), &codes.bytes()[entry * block_bytes..]);
-            for (k, weight) in weights.iter_mut().enumerate() {
-                let code = packed[k / per_byte] >> (k % per_byte * bits) & u8::MAX >> (8 - bits);
-                *weight = (f64::from(code) - zero) * scale;
-            }
+/// Fills `weights` with one column. `tables` are the scales, and the zero points if there are any.
+fn dequantize(codes: &Tensor, tables: &[Tensor], bits: usize, block: usize, column: usize, weights: &mut [f64]) {
+    let (blocks, per_byte) = (weights.len().div_ceil(block), 8 / bits);
+    for (index, weights) in weights.chunks_mut(block).enumerate() {
+        let entry = column * blocks + index;
+        let zero = tables.get(1).map_or(f64::from(1 << (bits - 1)), |zeros| zeros.float_at(entry));
+        let (scale, packed) = (tables[0].float_at(entry), &codes.bytes()[entry * (block / per_byte)..]);
+        for (k, weight) in weights.iter_mut().enumerate() {
+            let code = packed[k / per_byte] >> (k % per_byte * bits) & u8::MAX >> (8 - bits);
+            *weight = (f64::from(code) - zero) * scale;
         }
+    }
+}
+
+pub fn blocked(inputs: &[Tensor], bits: usize, block: usize, shape: &[usize]) -> Result<Vec<f64>> {
+    let (a, depth, columns) = (inputs[0].to_floats()?, inputs[0].shape()[inputs[0].rank() - 1], inputs[1].shape()[0]);
+    let (mut weights, mut sums) = (zeros(&[depth])?, zeros(shape)?);
+    for column in 0..columns {
+        dequantize(&inputs[1], &inputs[2..], bits, block, column, &mut weights);
         for (row, sums) in sums.chunks_mut(columns).enumerate() {
             sums[column] = dot(&a[row * depth..], &weights);
+        }
+    }
+    Ok(sums)
+}
+
+pub fn grouped(inputs: &[Tensor], format: Option<BlockFormat>, shape: &[usize]) -> Result<Vec<f64>> {
+    let (a, stack, depth, columns) = (inputs[0].to_floats()?, &inputs[1], inputs[0].shape()[2], shape[2]);
+    let (mut weights, mut sums) = (zeros(&[depth])?, zeros(shape)?);
+    for (row, sums) in sums.chunks_mut(columns).enumerate() {
+        let expert = geometry::index(inputs[2].int_at(row), stack.shape()[0])?;
+        let values = &a[row / (shape[1] / inputs[0].shape()[1]) * depth..];
+        for (column, sum) in (expert * columns..).zip(sums) {
+            match format {
+                Some(BlockFormat { bits, block, .. }) => {
+                    dequantize(stack, &inputs[3..], bits, block, column, &mut weights)
+                }
+                None => (column * depth..).zip(&mut weights).for_each(|(at, weight)| *weight = stack.float_at(at)),
+            }
+            *sum = dot(values, &weights);
         }
     }
     Ok(sums)

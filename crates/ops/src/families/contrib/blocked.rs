@@ -33,7 +33,7 @@ fn split_bytes(b: &mut Builder, bytes: Value, bits: usize, shifts: &[u8]) -> Res
 }
 
 /// The codes of the last axis, which has them lowest bits first. No more than `count` are kept.
-fn unpack(b: &mut Builder, bytes: Value, bits: usize, count: Size) -> Result<Value> {
+pub fn unpack(b: &mut Builder, bytes: Value, bits: usize, count: Size) -> Result<Value> {
     let codes = split_bytes(b, bytes, bits, &Vec::from_iter((0..8).step_by(bits)))?;
     slice(b, codes, -1, Size::Is(0), count)
 }

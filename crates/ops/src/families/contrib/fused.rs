@@ -9,7 +9,7 @@ use crate::families::network::norm::Norm;
 use crate::families::network::product::{gemm, scaled_product};
 use crate::families::network::quantize::dequantize;
 use crate::families::network::tools::{
-    Size, cast_like, clamp, combine, of_rank, only, permute, scaled, swap_last, zeros,
+    Size, cast_like, clamp, combine, of_rank, only, permute, reshape, scaled, swap_last, trailing, zeros,
 };
 use crate::{Node, Operator};
 use weft_graph::{Binary, Builder, DType, Reduction, Result, Unary, Value};
@@ -31,10 +31,7 @@ pub const OPERATORS: &[Operator] = &[
             dequantize(b, codes, node.input(input + 6)?, node.optional(input + 11))
         })
     }),
-    multi("CausalConvWithState", |node, b| {
-        only(node, &[("ndim", 1), ("channels_last", 0)])?;
-        causal(node, b)
-    }),
+    multi("CausalConvWithState", causal_conv),
 ];
 
 const EPSILON: f32 = 1e-12;
@@ -57,6 +54,27 @@ fn fused_conv(node: &Node, b: &mut Builder) -> Result<Value> {
     let y = conv(node, b)?;
     let y = combine(b, Binary::Add, y, node.optional(3))?;
     activate(node, b, y, node.get("activation_params", &[][..])?)
+}
+
+fn causal_conv(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
+    // Any other value of these serves speculative decoding, and only on CUDA.
+    only(node, &[("ndim", 1), ("state_window", 0), ("state_update_capacity", 0), ("state_length", 0)])?;
+    only(node, &[("state_channels_last", -1), ("input_channel_offset", 0), ("input_channels", 0)])?;
+    let (x, past) = (node.input(0)?, node.optional(3));
+    if !node.get("channels_last", false)? {
+        return causal(node, b, x, past);
+    }
+    let channels_first = |b: &mut Builder, x| {
+        let flat = reshape(b, x, &[Size::Of(x, 0), Size::Of(x, 1), Size::Of(node.input(1)?, 0)])?;
+        b.transpose(flat, &[0, 2, 1])
+    };
+    let (samples, past) = (channels_first(b, x)?, past.map(|past| channels_first(b, past)).transpose()?);
+    let (results, channels) = (causal(node, b, samples, past)?, Size::List(trailing(b, x, 2)?));
+    let restore = |result| {
+        let flat = b.transpose(result, &[0, 2, 1])?;
+        reshape(b, flat, &[Size::Of(flat, 0), Size::Of(flat, 1), channels])
+    };
+    results.into_iter().map(restore).collect()
 }
 
 fn fused_gemm(node: &Node, b: &mut Builder) -> Result<Value> {

@@ -3,11 +3,16 @@
 
 pub mod attention;
 pub mod blocked;
+pub mod diffusion;
+pub mod experts;
+pub mod exporters;
 pub mod fused;
+pub mod gates;
 pub mod group_query;
 pub mod integer;
 pub mod lstm;
 pub mod qlinear;
+mod windowed_cache;
 
 use crate::table::{self, MICROSOFT};
 use crate::{Node, Operator};

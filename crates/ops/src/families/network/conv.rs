@@ -5,8 +5,11 @@ use crate::table::{multi, op};
 use crate::{Node, Operator};
 use weft_graph::{Binary, Builder, Fact, Padding, Prim, Result, Unary, Value, Window, ensure};
 
-pub const OPERATORS: &[Operator] =
-    &[op("Conv", 1, conv), op("ConvTranspose", 1, conv_transpose), multi("CausalConvWithState", 27, causal)];
+pub const OPERATORS: &[Operator] = &[
+    op("Conv", 1, conv),
+    op("ConvTranspose", 1, conv_transpose),
+    multi("CausalConvWithState", 27, |node, b| causal(node, b, node.input(0)?, node.optional(3))),
+];
 
 /// `auto_pad` wins over `pads`, which some exporters write beside it.
 pub fn window(node: &Node) -> Result<Window> {
@@ -54,13 +57,13 @@ fn conv_transpose(node: &Node, b: &mut Builder) -> Result<Value> {
 }
 
 /// A depthwise convolution that starts from the last samples of the call before.
-pub fn causal(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
-    let (x, weights) = (of_rank(b, node.input(0)?, 3, "the input")?, node.input(1)?);
+pub fn causal(node: &Node, b: &mut Builder, x: Value, past: Option<Value>) -> Result<Vec<Value>> {
+    let (x, weights) = (of_rank(b, x, 3, "the input")?, node.input(1)?);
     let dilation: usize = node.get("dilation", 1)?;
     let kernel = b.dim(weights, 2)?;
     let gaps = b.binary_scalar(Binary::Sub, kernel, 1.0)?;
     let history = Size::List(b.binary_scalar(Binary::Mul, gaps, dilation as f64)?);
-    let past = match node.optional(3) {
+    let past = match past {
         Some(past) => reshape(b, past, &[Size::Of(x, 0), Size::Of(x, 1), history])?,
         None => zeros(b, b.dtype(x), &[Size::Of(x, 0), Size::Of(x, 1), history])?,
     };

@@ -1,16 +1,15 @@
 //! Matrix products.
 
-use super::tools::{Size, cast_like, combine, for_each_position, of_rank, reshape, scaled, swap_last};
+use super::tools::{cast_like, combine, of_rank, scaled, swap_last};
 use crate::families::common::{gather, widened};
-use crate::import::Importer;
-use crate::table::{nested, op};
+use crate::table::op;
 use crate::{Node, Operator};
 use weft_graph::{Binary, Builder, DType, Prim, Result, Value};
 
 pub const OPERATORS: &[Operator] = &[
     op("MatMul", 1, |node, b| b.add(Prim::MatMul, &node.inputs::<2>()?)),
     op("Gemm", 1, gemm),
-    nested("GroupedMatMul", 29, grouped),
+    op("GroupedMatMul", 29, grouped),
 ];
 
 /// `alpha * left * right`, left in a wide type: the product may overflow a narrow one before it is scaled down.
@@ -52,23 +51,13 @@ pub fn gemm(node: &Node, b: &mut Builder) -> Result<Value> {
     cast_like(b, y, left)
 }
 
-/// A token at a time, so that only one token's matrices are ever gathered.
-fn grouped<'m>(node: &Node<'m>, importer: &mut Importer<'m>) -> Result<Vec<Value>> {
-    let is_transposed = node.get("transB", false)?;
-    let (level, b) = (importer.level(), importer.builder());
+fn grouped(node: &Node, b: &mut Builder) -> Result<Value> {
     let tokens = of_rank(b, node.input(0)?, 2, "the input")?;
     let weights = of_rank(b, node.input(1)?, 3, "the weights")?;
     let groups = of_rank(b, node.input(2)?, 2, "group_indices")?;
-    let rows = for_each_position(importer, (tokens, 0), &[], &|importer, turn, _| {
-        let [tokens, weights, groups] = [tokens, weights, groups].map(|value| importer.capture(level, value));
-        let b = importer.builder();
-        let (token, chosen) = (gather(b, tokens, turn, 0)?, gather(b, groups, turn, 0)?);
-        let matrices = gather(b, weights, chosen, 0)?;
-        b.add_many(Prim::MatMul, &if is_transposed { [matrices, token] } else { [token, matrices] })
-    })?;
-    let b = importer.builder();
-    let width = Size::Of(weights, if is_transposed { 1 } else { 2 });
-    let y = reshape(b, rows[0], &[Size::Of(groups, 0), Size::Of(groups, 1), width])?;
+    let weights = if node.get("transB", false)? { weights } else { swap_last(b, weights)? };
+    let rows = b.unsqueeze(tokens, &[1])?;
+    let y = b.add(Prim::GroupedMatMul(None), &[rows, weights, groups])?;
     let bias = node.optional(3).map(|bias| gather(b, bias, groups, 0)).transpose()?;
-    Ok(vec![combine(b, Binary::Add, y, bias)?])
+    combine(b, Binary::Add, y, bias)
 }

@@ -1,14 +1,17 @@
 //! Rotary position embeddings.
 
 use super::heads::{merge_heads, split_heads};
-use super::tools::{Size, cast_like, combine, flip, of_rank, only, reshape, slice};
+use super::tools::{Size, cast_like, combine, flip, of_rank, only, pick, reshape, scaled, slice};
 use crate::families::common::{gather, positions, widened, with_ranks};
 use crate::table::{MICROSOFT, op};
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, Dim, Result, Tensor, Value, ensure};
+use weft_graph::{Binary, Builder, Dim, Result, Tensor, Value, bail, ensure};
 
-pub const OPERATORS: &[Operator] =
-    &[op("RotaryEmbedding", 23, standard), op("RotaryEmbedding", 1, microsoft).of(MICROSOFT)];
+pub const OPERATORS: &[Operator] = &[
+    op("RotaryEmbedding", 23, standard),
+    op("RotaryEmbedding", 1, microsoft).of(MICROSOFT),
+    op("MRotaryEmbedding", 1, multimodal).of(MICROSOFT),
+];
 
 /// The cosines and sines of each token's angles, as `[batch, length, pairs]`.
 #[derive(Clone, Copy)]
@@ -49,7 +52,49 @@ impl Angles {
     }
 }
 
-/// The attributes of both operators.
+/// How a token's time, row and column share the pairs of a head.
+#[derive(Clone, Copy)]
+struct Sections {
+    sizes: [usize; 3],
+    /// Whether the three take turns, rather than a run each.
+    alternate: bool,
+    scale: f32,
+}
+
+impl Sections {
+    /// `places` is `[3, batch, length]`.
+    fn angles(self, b: &mut Builder, mut tables: [Value; 2], places: Value) -> Result<Angles> {
+        let places = of_rank(b, places, 3, "position_ids")?;
+        ensure!(!b.fact(places).dim(0).differs(Dim::fixed(3)), "position_ids must have three rows");
+        let (total, pairs) = (self.sizes.map(|size| size as i64).iter().sum(), b.fact(tables[0]).dim(-1));
+        ensure!(!pairs.differs(Dim::fixed(total)), "mrope_section adds up to {total}, but there are {pairs:?} angles");
+        let (pair, sizes) = (positions(b, tables[0], -1)?, self.sizes.map(|size| size as f64));
+        let mut owns = |stream: usize| {
+            if !self.alternate {
+                // The later stream wins.
+                let start = b.scalar_like(pair, sizes[..stream].iter().sum())?;
+                return b.binary(Binary::LessOrEqual, start, pair);
+            }
+            let turn = b.binary_scalar(Binary::Mod, pair, 3.0)?;
+            let is_due = b.binary_scalar(Binary::Equal, turn, stream as f64)?;
+            let is_within = b.binary_scalar(Binary::Less, pair, 3.0 * sizes[stream])?;
+            b.binary(Binary::And, is_due, is_within)
+        };
+        let owners = [owns(1)?, owns(2)?];
+        for table in &mut tables {
+            let streams = gather(b, *table, places, 0)?;
+            let mut chosen = pick(b, streams, 0, 0)?;
+            for (stream, owns) in (1..).zip(owners) {
+                let own = pick(b, streams, 0, stream)?;
+                chosen = b.select(owns, own, chosen)?;
+            }
+            *table = scaled(b, chosen, self.scale)?;
+        }
+        Ok(Angles(tables))
+    }
+}
+
+/// The attributes of all three operators.
 #[derive(Clone, Copy)]
 struct Embedding {
     /// Zero if it is not given.
@@ -57,6 +102,7 @@ struct Embedding {
     /// How many elements of a head are turned, or zero for all.
     turned: usize,
     interleaved: bool,
+    sections: Option<Sections>,
 }
 
 impl Embedding {
@@ -74,11 +120,12 @@ impl Embedding {
             }
             count => split_heads(b, x, count)?,
         };
-        let angles = match ranks.get(3) {
-            None => Angles(tables),
-            Some(2) => Angles::at(b, tables, inputs[3])?,
+        let angles = match (self.sections, ranks.get(3)) {
+            (Some(sections), _) => sections.angles(b, tables, inputs[3])?,
+            (_, None) => Angles(tables),
+            (_, Some(2)) => Angles::at(b, tables, inputs[3])?,
             // A single number is the position of the first token.
-            Some(_) => {
+            _ => {
                 let (offsets, first) = (positions(b, heads, 2)?, b.reshape_to(inputs[3], &[1, 1])?);
                 let places = combine(b, Binary::Add, offsets, first)?;
                 Angles::at(b, tables, places)?
@@ -92,22 +139,35 @@ impl Embedding {
     }
 }
 
-fn embed(node: &Node, b: &mut Builder, inputs: &[Value]) -> Result<Value> {
+fn embed(node: &Node, b: &mut Builder, inputs: &[Value], sections: Option<Sections>) -> Result<Value> {
     let embedding = Embedding {
         heads: node.get("num_heads", 0)?,
         turned: node.get("rotary_embedding_dim", 0)?,
         interleaved: node.get("interleaved", false)?,
+        sections,
     };
     with_ranks(b, inputs, b.dtype(inputs[0]), move |b, inputs, ranks| embedding.apply(b, inputs, ranks))
 }
 
 fn standard(node: &Node, b: &mut Builder) -> Result<Value> {
-    embed(node, b, &Vec::from_iter(node.inputs::<3>()?.into_iter().chain(node.optional(3))))
+    embed(node, b, &Vec::from_iter(node.inputs::<3>()?.into_iter().chain(node.optional(3))), None)
 }
 
 fn microsoft(node: &Node, b: &mut Builder) -> Result<Value> {
     only(node, &[("is_packed_batching", 0)])?;
     ensure!(node.get("scale", 1.0f32)? == 1.0, "only a scale of 1 is supported");
     let [x, places, cos, sin] = node.inputs()?;
-    embed(node, b, &[x, cos, sin, places])
+    embed(node, b, &[x, cos, sin, places], None)
+}
+
+fn multimodal(node: &Node, b: &mut Builder) -> Result<Value> {
+    only(node, &[("is_packed_batching", 0)])?;
+    let Ok(sizes) = node.required::<Vec<usize>>("mrope_section")?.try_into() else {
+        bail!("mrope_section must have three entries")
+    };
+    let layout = node.get("mrope_layout", 0usize)?;
+    ensure!(layout <= 1, "mrope_layout is {layout}, but must be 0 or 1");
+    let sections = Sections { sizes, alternate: layout == 1, scale: node.get("scale", 1.0)? };
+    let [x, places, cos, sin] = node.inputs()?;
+    embed(node, b, &[x, cos, sin, places], Some(sections))
 }
