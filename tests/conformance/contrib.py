@@ -98,6 +98,13 @@ def attention() -> Iterator[Case]:
         inputs = [*new, small(24), None, None, small(2, 2, 5, 4), small(2, 2, 5, 4)]
         yield microsoft("MultiHeadAttention", *inputs, num_heads=2, unidirectional=unidirectional, outputs=3)
     yield microsoft("MultiHeadAttention", q, small(2, 2, 5, 4), small(2, 2, 5, 4), small(24), num_heads=2)
+    # The last query sees every key, however many are new.
+    causal = {"num_heads": 2, "unidirectional": 1}
+    for queries, keys in [(1, 5), (3, 5), (4, 2)]:
+        new = [small(2, length, 8) for length in (queries, keys, keys)]
+        yield microsoft("MultiHeadAttention", *new, **causal)
+        yield microsoft("MultiHeadAttention", *new, None, None, None, *small(2, 2, 2, 3, 4), outputs=3, **causal)
+        yield microsoft("MultiHeadAttention", new[0], *small(2, 2, 2, keys, 4), None, int32([keys, 1]), **causal)
 
 
 def angles(pairs: int) -> list[np.ndarray]:
@@ -142,6 +149,32 @@ def group_query() -> Iterator[Case]:
     yield step(3, [7], 4, qk_output=2, outputs=4)
     yield step(3, [7], 4, qk_output=1, outputs=4)
     yield step(3, [7], 4, causal=0)
+    yield step(30, [80], 50, None, None, None, noise(1, 1, 30, 80), noise(4), local_window_size=9, softcap=2.0)
+
+
+def windowed_cache() -> Iterator[Case]:
+    def step(length: int, ends: list[int], capacity: int, *extra: object, **settings: object) -> Case:
+        """With a window of four. The outputs are cut to the rows that every sequence holds: the rest are unspecified."""
+        batch, at_once = len(ends), capacity - 3
+        new = [small(batch, length, heads * 32) for heads in (4, 2, 2)]
+        settings |= {"num_heads": 4, "kv_num_heads": 2, "local_window_size": 4, "sliding_window_cache": 1, "outputs": 3}
+        past = small(2, batch, 2, capacity, 32)
+        case = microsoft("GroupQueryAttention", *new, *past, int32(ends) - 1, int32(max(ends)), *extra, **settings)
+        held = min(end if end <= capacity else end + (capacity - end) // at_once * at_once for end in ends)
+        graph = case.model.graph
+        for name, value in [("start", 0), ("held", held), ("axis", 2)]:
+            graph.initializer.append(helper.make_tensor(name, TensorProto.INT64, [1], [value]))
+        for index in (1, 2):
+            graph.node[0].output[index] = f"whole{index}"
+            graph.node.append(helper.make_node("Slice", [f"whole{index}", "start", "held", "axis"], [f"y{index}"]))
+            case.expected[f"y{index}"] = case.expected[f"y{index}"][:, :, :held]
+        return case
+
+    # Prompts that fit and that do not, tokens on each side of an eviction, a long later chunk, and unequal sequences.
+    for capacity, (length, ends) in product([4, 7], [(3, [3]), (9, [9, 9]), (1, [7]), (1, [8]), (9, [20]), (1, [12, 3])]):
+        yield step(length, ends, capacity, *angles(16), do_rotary=1)
+    yield step(1, [12, 9], 6, None, None, None, noise(1, 4, 1, 12), noise(4), softcap=2.0)
+    yield step(3, [13], 6, None, None, None, noise(1, 1, 3, 13))
 
 
 def blocked() -> Iterator[Case]:
@@ -228,4 +261,4 @@ def linear_codes() -> Iterator[Case]:
             yield microsoft("QLinearConv", *x, *weights, scales() * 9, output[1], channels_last=last, **window)
 
 
-GROUPS = [fused, fused_norms, attention, rotary, group_query, blocked, integer_products, linear_codes]
+GROUPS = [fused, fused_norms, attention, rotary, group_query, windowed_cache, blocked, integer_products, linear_codes]

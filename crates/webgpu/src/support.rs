@@ -55,6 +55,9 @@ pub fn declines(node: &Node, graph: &Graph) -> Option<String> {
     let dtype = *types.first()?;
     let is_beyond_float = dtype.is_integer() && dtype.bits() > 16;
     let what = match &node.prim {
+        Prim::Attention(options) if options.softcap != 0.0 || options.has_sinks || options.has_bounds => {
+            "attention with a softcap, sinks or bounds"
+        }
         Prim::MatMul if dtype.bits() == 64 => "a product",
         Prim::ArgReduce { .. } | Prim::TopK { .. } if dtype.bits() == 64 => "ranking",
         Prim::Pool { op: Pooling::MaxWithIndices { column_major: true }, .. } => "pooling with column-major indices",

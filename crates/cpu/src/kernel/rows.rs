@@ -70,6 +70,18 @@ pub fn scale(row: &mut [f32], factor: f32) {
     row.iter_mut().for_each(|value| *value *= factor);
 }
 
+/// Replaces each value with `cap * tanh(value * factor)`.
+#[inline(never)]
+pub fn softcap(row: &mut [f32], factor: f32, cap: f32) {
+    let (factor, cap) = (Vector::splat(factor), Vector::splat(cap));
+    let capped = |value: Vector| math::tanh(value * factor) * cap;
+    let (whole, rest) = row.as_chunks_mut::<4>();
+    whole.iter_mut().for_each(|floats| *floats = capped(Vector::load(floats)).to());
+    if !rest.is_empty() {
+        capped(Vector::load_partial(rest, 0.0)).store_partial(rest);
+    }
+}
+
 /// `(source - shift) * factor`.
 fn rescale(source: &[f32], shift: f32, factor: f32, target: &mut [f32]) {
     let (shift, factor) = (Vector::splat(shift), Vector::splat(factor));

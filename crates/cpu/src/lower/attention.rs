@@ -1,17 +1,19 @@
-//! Attention, a few queries at a time, so that their scores never leave the cache.
+//! Attention, a few queries at a time, so that their scores never leave the cache. Keys that none of them sees are
+//! skipped.
 
 use super::Lowering;
 use super::product::{FEW_ROWS, row_times};
 use crate::kernel::convert;
 use crate::kernel::pack::Packer;
-use crate::kernel::product::{Arithmetic, Columns, ROW_GROUP, Rows, multiply};
+use crate::kernel::product::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
 use crate::kernel::rows;
 use crate::kernel::simd::Vector;
-use crate::plan::typed_mut;
+use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use crate::view::{Axes, View, pick};
-use weft_graph::{DType, Node, Result};
+use std::ops::Range;
+use weft_graph::{Attention, DType, Node, Result};
 
 const MOST_QUERIES: usize = 4 * ROW_GROUP;
 
@@ -42,60 +44,110 @@ impl Heads {
     }
 
     /// Packs one head, unless `packed` has it from the `previous` one, as in grouped attention.
-    fn prepare(&self, buffer: &[u8], head: usize, previous: Option<usize>, packed: &mut [f32]) {
+    fn prepared<'a>(
+        &'a self,
+        buffer: &'a [u8],
+        head: usize,
+        previous: Option<usize>,
+        packed: &'a mut [f32],
+    ) -> Head<'a> {
+        let (floats, packed) = (self.floats(buffer, head), bytemuck::must_cast_slice_mut(packed));
         if let Some(packer) = &self.packer
             && previous.is_none_or(|previous| self.starts.offset(previous) != self.starts.offset(head))
         {
-            packer.run(bytemuck::must_cast_slice(self.floats(buffer, head)), bytemuck::must_cast_slice_mut(packed));
+            packer.run(bytemuck::must_cast_slice(floats), packed);
         }
+        Head { heads: self, floats, packed }
     }
 
     fn columns(&self) -> usize {
         self.view.shape[self.view.rank() - 1]
     }
 
-    /// `left` times one head.
-    fn multiply(&self, left: Rows, buffer: &[u8], head: usize, packed: &[f32], output: &mut [f32], stride: usize) {
-        if self.packer.is_some() {
-            return multiply(left, Columns::floats(bytemuck::must_cast_slice(packed), self.columns()), output, stride);
-        }
-        for (row, &start) in left.starts.iter().enumerate() {
-            let output = &mut output[row * stride..][..self.columns()];
-            row_times(&left.words[start..][..left.depth], self.floats(buffer, head), &self.view, output);
-        }
+    fn column_stride(&self) -> usize {
+        self.view.strides[self.view.rank() - 1]
     }
 
-    /// One row, by way of `spare` unless it is contiguous.
-    fn row<'a>(&self, buffer: &'a [u8], head: usize, row: usize, spare: &'a mut [f32]) -> &'a [f32] {
-        let floats = &self.floats(buffer, head)[row * self.row_stride()..];
-        match self.view.strides[self.view.rank() - 1] {
-            1 => &floats[..spare.len()],
-            stride => {
-                convert::load(DType::F32, bytemuck::must_cast_slice(floats), 0, stride, spare);
-                spare
+    /// Where a row starts in the view's buffer.
+    fn row_start(&self, head: usize, row: usize) -> usize {
+        self.view.offset + self.starts.offset(head) + row * self.row_stride()
+    }
+
+    /// Some columns of one row, by way of `spare` unless they are contiguous.
+    fn row<'a>(&self, buffer: &'a [u8], start: usize, columns: Range<usize>, spare: &'a mut [f32]) -> &'a [f32] {
+        let (stride, spare) = (self.column_stride(), &mut spare[..columns.len()]);
+        let floats = &typed(buffer)[start + columns.start * stride..];
+        if stride == 1 {
+            return &floats[..spare.len()];
+        }
+        convert::load(DType::F32, bytemuck::must_cast_slice(floats), 0, stride, spare);
+        spare
+    }
+}
+
+/// The keys or the values of one head, as the right side of a product.
+struct Head<'a> {
+    heads: &'a Heads,
+    floats: &'a [f32],
+    packed: &'a [u8],
+}
+
+impl Head<'_> {
+    /// Writes the scores of `queries` against at least the transposed `keys`, to rows that have room for all keys.
+    fn score(&self, queries: Rows, keys: &Range<usize>, scores: &mut [f32]) {
+        let (length, view) = (self.heads.columns(), &self.heads.view);
+        if self.heads.packer.is_none() {
+            let matrix = &self.floats[keys.start * self.heads.column_stride()..];
+            for (&start, scores) in queries.starts.iter().zip(scores.chunks_exact_mut(length)) {
+                row_times(&queries.words[start..][..queries.depth], matrix, view, &mut scores[keys.clone()]);
+            }
+            return;
+        }
+        // Packed columns are cut only between groups, and the last group takes the remainder.
+        let last_group = (length / COLUMN_GROUP).saturating_sub(1) * COLUMN_GROUP;
+        let first = (keys.start / COLUMN_GROUP * COLUMN_GROUP).min(last_group);
+        let end = if keys.end > last_group { length } else { keys.end.next_multiple_of(COLUMN_GROUP) };
+        let columns = Columns::floats(&self.packed[4 * first * queries.depth..], end - first);
+        multiply(queries, columns, &mut scores[first..], length);
+    }
+
+    /// Writes `weights` times the values from row `first` on.
+    fn mix(&self, weights: Rows, first: usize, output: &mut [f32], stride: usize) {
+        let (width, view) = (self.heads.columns(), &self.heads.view);
+        if self.heads.packer.is_none() {
+            let matrix = &self.floats[first * self.heads.row_stride()..];
+            for (row, &start) in weights.starts.iter().enumerate() {
+                row_times(&weights.words[start..][..weights.depth], matrix, view, &mut output[row * stride..][..width]);
+            }
+            return;
+        }
+        // Each panel holds all the rows, so some of them are one run only within a panel.
+        let length = view.shape[view.rank() - 2];
+        for (start, breadth, count) in Panels::new(width).kinds() {
+            for column in (start..).step_by(breadth).take(count) {
+                let panel = &self.packed[4 * (column * length + first * breadth)..];
+                multiply(weights, Columns::floats(panel, breadth.min(width - column)), &mut output[column..], stride);
             }
         }
     }
 }
 
-struct Attention {
-    q: Heads,
-    /// Transposed.
-    k: Heads,
-    v: Heads,
-    mask: Option<Heads>,
+struct Kernel {
+    options: Attention,
+    /// The node's inputs, in order, with the keys transposed.
+    inputs: Vec<Heads>,
     y: Heads,
-    scale: f32,
-    zero_masked_rows: bool,
     queries: usize,
     /// Queries that go at once.
     block: usize,
 }
 
-impl Attention {
+impl Kernel {
     fn run(&self, part: Part) {
-        let Attention { q, k, v, y, .. } = self;
+        let (Kernel { options, y, .. }, [q, k, v]) = (self, [0, 1, 2].map(|index| &self.inputs[index]));
         let (reads, length, step) = (part.reads, k.columns(), y.row_stride());
+        let (optional, buffers) = (options.optional(&self.inputs), options.optional(reads));
+        let [mask, sinks, bounds] = [0, 1, 2].map(|index| optional[index].zip(buffers[index].copied()));
         let (packed_keys, rest) = part.scratch.split_at_mut(k.packed_size());
         let (packed_values, rest) = rest.split_at_mut(v.packed_size());
         let (spare, scores) = rest.split_at_mut(length);
@@ -110,33 +162,40 @@ impl Attention {
             if first == end {
                 continue;
             }
-            k.prepare(reads[1], head, previous, packed_keys);
-            v.prepare(reads[2], head, previous, packed_values);
+            let keys = k.prepared(reads[1], head, previous, packed_keys);
+            let values = v.prepared(reads[2], head, previous, packed_values);
             previous = Some(head);
+            let visible = |query: usize| {
+                let Some((bounds, buffer)) = bounds else { return 0..length };
+                let pair = &typed::<i32>(buffer)[bounds.row_start(head, query)..];
+                Attention::visible([pair[0], pair[bounds.column_stride()]], length)
+            };
             for first in (first..end).step_by(self.block) {
                 let count = self.block.min(end - first);
-                let words = &q.floats(reads[0], head)[first * q.row_stride()..];
-                k.multiply(
-                    Rows::plain(words, &query_starts[..count], q.columns()),
-                    reads[1],
-                    head,
-                    packed_keys,
-                    scores,
-                    length,
-                );
+                let seen = (first..first + count).map(visible).filter(|own| !own.is_empty());
+                let span = seen.reduce(|all, own| all.start.min(own.start)..all.end.max(own.end)).unwrap_or(0..0);
+                if !span.is_empty() {
+                    let words = &q.floats(reads[0], head)[first * q.row_stride()..];
+                    keys.score(Rows::plain(words, &query_starts[..count], q.columns()), &span, scores);
+                }
 
                 let mut totals = [0.0; MOST_QUERIES];
-                for (row, scores) in scores.chunks_exact_mut(length).take(count).enumerate() {
-                    let mask = self.mask.as_ref().map(|mask| mask.row(reads[3], head, first + row, spare));
-                    totals[row] = weigh(scores, mask, self.scale, self.zero_masked_rows);
+                for ((query, total), scores) in (first..).zip(&mut totals[..count]).zip(scores.chunks_exact_mut(length))
+                {
+                    let own = Some(visible(query)).filter(|own| !own.is_empty()).unwrap_or(span.start..span.start);
+                    let mask =
+                        mask.map(|(mask, buffer)| mask.row(buffer, mask.row_start(head, query), own.clone(), spare));
+                    let sink = sinks.map(|(sinks, buffer)| typed::<f32>(buffer)[sinks.row_start(head, query)]);
+                    *total = weigh(&mut scores[own.clone()], mask, sink, options);
+                    convert::fill(&mut scores[span.start..own.start], 0.0);
+                    convert::fill(&mut scores[own.end..span.end], 0.0);
                 }
 
                 let output = &mut typed_mut::<f32>(part.output)[start + first * step - part.range.start..];
-                v.multiply(
-                    Rows::plain(scores, &score_starts[..count], length),
-                    reads[2],
-                    head,
-                    packed_values,
+                // Over no keys, this writes zeros.
+                values.mix(
+                    Rows::plain(&scores[span.start..], &score_starts[..count], span.len()),
+                    span.start,
                     output,
                     step,
                 );
@@ -160,13 +219,7 @@ impl Lowering<'_> {
         Ok(heads)
     }
 
-    pub(super) fn attention(
-        &mut self,
-        node: &Node,
-        scale: f32,
-        zero_masked_rows: bool,
-        shape: &[usize],
-    ) -> Result<View> {
+    pub(super) fn attention(&mut self, node: &Node, options: Attention, shape: &[usize]) -> Result<View> {
         let rank = shape.len();
         let [q, k, v] = [0, 1, 2].map(|index| self.view(node.inputs[index]));
         let (batch, queries, width) = (&shape[..rank - 2], shape[rank - 2], shape[rank - 1]);
@@ -174,10 +227,6 @@ impl Lowering<'_> {
         let q = Heads::new(self.planner.dense_from(&q, q.rank() - 1)?.broadcast(&[batch, &[queries, depth]].concat()));
         let k = self.right_side(&k.permuted(&crate::view::with_last(k.rank() - 2, k.rank())), batch, queries)?;
         let v = self.right_side(&v, batch, queries)?;
-        let mask = node
-            .inputs
-            .get(3)
-            .map(|&mask| Heads::new(self.view(mask).broadcast(&[batch, &[queries, length]].concat())));
 
         // Stored like the queries, so that merging the heads again is free.
         let mut order = q.view.memory_order();
@@ -186,32 +235,48 @@ impl Lowering<'_> {
         let stored = pick(shape, &order);
         let y = Heads::new(View::dense(q.view.place, DType::F32, &stored).unpermuted(&order));
         let block = if length > 512 { MOST_QUERIES / 2 } else { MOST_QUERIES }.min(queries);
-        let reads: Vec<_> = [&q, &k, &v].into_iter().chain(&mask).map(|heads| heads.view.place).collect();
         let scratch = (k.packed_size() + v.packed_size()).saturating_add(length.saturating_mul(block + 1));
         let flops = 2.0 * (y.starts.count() * queries) as f64 * length as f64 * (depth + width) as f64;
+        let mut inputs = vec![q, k, v];
+        for (input, columns) in options.optional(&node.inputs).into_iter().zip([length, 1, 2]) {
+            inputs.extend(
+                input.map(|&input| Heads::new(self.view(input).broadcast(&[batch, &[queries, columns]].concat()))),
+            );
+        }
+        let reads: Vec<_> = inputs.iter().map(|heads| heads.view.place).collect();
         let task = Task { scratch, flops, ..Task::new("attention", &reads, DType::F32, &stored) };
         // Every part packs the keys and values of the heads that it touches.
         let grain = Grain { unit: width, efficient_units: y.starts.count().saturating_mul(8 * MOST_QUERIES) };
-        let kernel = Attention { q, k, v, mask, y, scale, zero_masked_rows, queries, block };
+        let kernel = Kernel { options, inputs, y, queries, block };
         Ok(self.planner.shared_step(task, grain, Box::new(move |part| kernel.run(part)))?.unpermuted(&order))
     }
 }
 
 /// Turns one query's scores into weights, and gives the total that they have yet to be divided by.
-fn weigh(scores: &mut [f32], mask: Option<&[f32]>, scale: f32, zero_masked_rows: bool) -> f32 {
-    let mut factor = 1.0;
-    match mask {
-        Some(mask) => {
-            let scale = Vector::splat(scale);
-            rows::zip(mask, scores, move |mask, score| score.mul_add(scale, mask));
-        }
-        None if scale > 0.0 => factor = scale,
-        None => rows::scale(scores, scale),
+fn weigh(scores: &mut [f32], mask: Option<&[f32]>, sink: Option<f32>, options: &Attention) -> f32 {
+    // The scale is applied by the first loop that can take it.
+    let mut factor = options.scale;
+    if options.softcap != 0.0 {
+        rows::softcap(scores, factor / options.softcap, options.softcap);
+        factor = 1.0;
     }
-    let largest = rows::largest(scores);
-    if zero_masked_rows && largest == f32::NEG_INFINITY && !scores.iter().any(|score| score.is_nan()) {
+    if let Some(mask) = mask {
+        let scale = Vector::splat(factor);
+        rows::zip(mask, scores, move |mask, score| score.mul_add(scale, mask));
+        factor = 1.0;
+    } else if factor <= 0.0 || sink.is_some() && factor != 1.0 {
+        rows::scale(scores, factor);
+        factor = 1.0;
+    }
+    let mut sink = [sink.unwrap_or(f32::NEG_INFINITY)];
+    let largest = rows::largest(scores).max(sink[0]);
+    if options.zero_masked_rows
+        && largest == f32::NEG_INFINITY
+        && !scores.iter().chain(&sink).any(|score| score.is_nan())
+    {
         convert::fill(scores, 0.0);
         return 1.0;
     }
-    rows::exponentiate(scores, largest, factor)
+    let total = rows::exponentiate(scores, largest, factor);
+    if options.has_sinks { total + rows::exponentiate(&mut sink, largest, factor) } else { total }
 }

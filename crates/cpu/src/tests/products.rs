@@ -96,9 +96,11 @@ fn four_bit_products_on_bytes() {
 
 #[property]
 fn attention() {
-    check(120, &["attention"], 1e-5, |case| {
-        let most_queries = case.pick(&[2, 9, 60]);
-        let (queries, keys, depth, width) = (case.size(most_queries), case.size(21), case.size(11), case.size(14));
+    check(300, &["attention"], 1e-5, |case| {
+        let [most_queries, most_keys, most_width] =
+            [[2, 9, 60], [3, 21, 110], [5, 14, 34]].map(|most| case.pick(&most));
+        let (queries, keys, depth, width) =
+            (case.size(most_queries), case.size(most_keys), case.size(11), case.size(most_width));
         let (heads, group) = (case.size(2), case.size(3));
         let shared = case.pick(&[1, group]);
         let mut inputs = vec![
@@ -114,8 +116,24 @@ fn attention() {
             }
             _ => {}
         }
-        let prim = Prim::Attention { scale: case.pick(&[0.3, 4.0, -1.0]), zero_masked_rows: case.random.bool() };
-        Ok(vec![case.builder.add(prim, &inputs)?])
+        let (has_mask, has_sinks, has_bounds) = (inputs.len() > 3, case.random.bool(), case.random.usize(..3) > 0);
+        if has_sinks {
+            inputs.push(case.broadcast_input(&[heads, group, queries, 1])?);
+        }
+        if has_bounds {
+            // A window that slides, and may start before the keys, end after them, or be empty.
+            let (entries, rows) = (case.pick(&[1, heads]), case.pick(&[1, queries, queries]));
+            let (reach, mut pairs) = (keys as i64, Vec::new());
+            for _ in 0..entries {
+                let (first, size) = (case.random.i64(-reach..=reach), case.random.i64(-1..=2 * reach));
+                pairs.extend((first..).take(rows).flat_map(|first| [first, first + size]));
+            }
+            inputs.push(case.feed(Tensor::from_ints(DType::I32, &[entries, 1, rows, 2], &pairs)?));
+        }
+        let (scale, softcap) = (case.pick(&[0.3, 4.0, -1.0]), case.pick(&[0.0, 0.0, 0.7, 30.0]));
+        let zero_masked_rows = case.random.bool();
+        let options = weft_graph::Attention { scale, softcap, zero_masked_rows, has_mask, has_sinks, has_bounds };
+        Ok(vec![case.builder.add(Prim::Attention(options), &inputs)?])
     });
 }
 

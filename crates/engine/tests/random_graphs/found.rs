@@ -25,6 +25,6 @@ fn attention_reads_a_single_transposed_key_and_value() {
     agrees(|d| {
         let single = || d.transpose(d.input(&[fixed(3), fixed(6), ONE]), &[1, 2, 0]);
         let inputs = [d.input(&[fixed(6), fixed(2), fixed(3)]), single()?, single()?];
-        d.add(Prim::Attention { scale: 0.5, zero_masked_rows: false }, &inputs)
+        d.add(Prim::Attention(weft_graph::Attention { scale: 0.5, ..Default::default() }), &inputs)
     });
 }

@@ -130,8 +130,9 @@ fn attention(g: &Grower, x: Value) -> Option<Value> {
         }
     };
     if g.one_in(2) {
-        let prim = Prim::Attention { scale: scale as f32, zero_masked_rows: g.one_in(2) };
-        return g.add(prim, &[q, k, v].into_iter().chain(mask).collect::<Vec<_>>());
+        let (scale, zero_masked_rows, has_mask) = (scale as f32, g.one_in(2), mask.is_some());
+        let options = weft_graph::Attention { scale, zero_masked_rows, has_mask, ..Default::default() };
+        return g.add(Prim::Attention(options), &[q, k, v].into_iter().chain(mask).collect::<Vec<_>>());
     }
     let mut order: Vec<usize> = (0..shared.len() + 2).collect();
     order.swap(shared.len(), shared.len() + 1);

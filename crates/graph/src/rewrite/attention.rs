@@ -2,7 +2,7 @@
 
 use super::pass::Pass;
 use super::pattern::{is_half, same_dims, swapping};
-use crate::{Binary, DType, Dim, Prim, Term, Unary, Value};
+use crate::{Attention, Binary, DType, Dim, Prim, Term, Unary, Value};
 
 /// How many scales, masks and reshapes may lie between the product and the softmax.
 const MAX_STEPS: usize = 6;
@@ -46,11 +46,12 @@ pub fn fuse(p: &mut Pass, y: Value) -> Option<Value> {
     let rank = p.rank(keys)?;
     let k = p.transpose(keys, swapping(rank, rank - 2, rank - 1))?;
     let mut operands = vec![q, unscaled(p, k, &mut scale), v];
-    let prim = Prim::Attention { scale: Some(scale as f32).filter(|scale| scale.is_normal())?, zero_masked_rows };
+    let (scale, has_mask) = (Some(scale as f32).filter(|scale| scale.is_normal())?, !masks.is_empty());
+    let prim = Prim::Attention(Attention { scale, zero_masked_rows, has_mask, ..Attention::default() });
     if let Some(regrouped) = regrouped {
         regroup(p, &mut operands, regrouped)?;
     }
-    if !masks.is_empty() {
+    if has_mask {
         operands.push(total_mask(p, masks, p.dtype(y))?);
     }
     let result = match share_heads(p, &operands) {

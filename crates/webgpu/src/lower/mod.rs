@@ -262,7 +262,7 @@ impl Lowering<'_> {
             Prim::Resize(ref resize) => self.resize(resize, first(), inputs)?,
             Prim::Norm { axis: along, epsilon, center } => self.norm(first(), axis(along)?, epsilon, center)?,
             Prim::Softmax { axis: along, log } => self.softmax(first(), axis(along)?, log)?,
-            Prim::Attention { scale, zero_masked_rows } => self.attention(operands, scale, zero_masked_rows, shape)?,
+            Prim::Attention(options) => self.attention(operands, options.scale, options.zero_masked_rows, shape)?,
             Prim::Recurrent { cell, ref activations, clip, reverse } => {
                 return self.recurrent(operands, cell, activations, clip, reverse);
             }

@@ -2,7 +2,7 @@
 
 use super::{Site, rows};
 use crate::recipe::{Arg, Named, Operand, Recipe, broadcast, count};
-use weft_graph::{Binary, Reduction};
+use weft_graph::{Attention, Binary, DType, Reduction};
 
 /// As ONNX's MatMul, except that a vector keeps its axis of size one in the result.
 pub fn matmul(r: &mut Recipe, a: Operand, b: Operand) -> Operand {
@@ -50,22 +50,54 @@ fn product(r: &mut Recipe, op: &'static str, operands: [Operand; 2], options: &[
     r.cast(result, dtype)
 }
 
-pub fn attention(r: &mut Recipe, site: &Site, scale: f32, zero_masked_rows: bool) -> Operand {
-    let (queries, keys, mask) = (site.inputs[0], site.inputs[1], site.inputs.get(3).copied());
+pub fn attention(r: &mut Recipe, site: &Site, options: Attention) -> Operand {
+    let Attention { scale, softcap, .. } = options;
+    let ([queries, keys, values], [mask, sinks, bounds]) =
+        ([0, 1, 2].map(|index| site.inputs[index]), options.optional(&site.inputs).map(|input| input.copied()));
     // Scaling first is less work, and keeps float16 scores from overflowing.
     let queries = if scale == 1.0 { queries } else { r.with_number(Binary::Mul, queries, scale.into()) };
     let keys = r.swapped(keys);
     let mut scores = grouped(r, queries, keys);
+    if softcap != 0.0 {
+        let ratios = r.with_number(Binary::Div, scores, softcap.into());
+        let squeezed = r.function("tanh", ratios, &[]);
+        scores = r.with_number(Binary::Mul, squeezed, softcap.into());
+    }
+    let length = r.shape(scores).last().copied().unwrap_or(1);
+    let mask = bounds.map(|bounds| bounded_mask(r, bounds, mask, length, site.dtype)).or(mask);
     if let Some(mask) = mask {
         scores = r.binary(Binary::Add, scores, mask);
     }
-    let weights = rows::soften(r, scores, r.shape(scores).len() - 1);
-    let result = grouped(r, weights, site.inputs[2]);
-    let Some(mask) = mask.filter(|_| zero_masked_rows) else { return result };
+    let weights = match sinks {
+        Some(sinks) => softmax_with_sinks(r, scores, sinks),
+        None => rows::soften(r, scores, r.shape(scores).len() - 1),
+    };
+    let result = grouped(r, weights, values);
+    let Some(mask) = mask.filter(|_| options.zero_masked_rows) else { return result };
     let mask = r.ranked(mask, 1);
     let best = r.reduce(Reduction::Max, mask, &[r.shape(mask).len() - 1], site.dtype);
     let (is_masked, zero) = (r.with_number(Binary::Equal, best, f64::NEG_INFINITY), r.scalar_like(result, 0.0));
     r.select(is_masked, zero, result)
+}
+
+/// `mask`, or else zero, for the keys within `bounds`, and minus infinity for the rest of `length`.
+fn bounded_mask(r: &mut Recipe, bounds: Operand, mask: Option<Operand>, length: usize, dtype: DType) -> Operand {
+    let axis = r.shape(bounds).len() - 1;
+    let [first, end] = [0, 1].map(|side| r.part(bounds, axis, side, 1));
+    let keys = r.table(DType::I32, &[length], &|key| key as f64);
+    let (has_started, has_not_ended) = (r.binary(Binary::LessOrEqual, first, keys), r.binary(Binary::Less, keys, end));
+    let is_visible = r.binary(Binary::And, has_started, has_not_ended);
+    let [zero, hidden] = [0.0, f64::NEG_INFINITY].map(|number| r.table(dtype, &[], &|_| number));
+    r.select(is_visible, mask.unwrap_or(zero), hidden)
+}
+
+fn softmax_with_sinks(r: &mut Recipe, scores: Operand, sinks: Operand) -> Operand {
+    let shape = r.broadcast(scores, sinks);
+    let axis = shape.len() - 1;
+    let parts = [r.expand(scores, &shape), r.expand(sinks, &[&shape[..axis], &[1]].concat())];
+    let extended = r.concat(&parts, axis);
+    let weights = rows::soften(r, extended, axis);
+    r.part(weights, axis, 0, shape[axis])
 }
 
 /// A product in which heads that share a key or a value become further rows, so that nothing is repeated.

@@ -4,7 +4,7 @@ use super::integer::rescaled_product;
 use super::multi;
 use crate::families::common::{positions, with_ranks, zero_like};
 use crate::families::network::heads::{
-    Attention, Mask, Stage, after, merge_heads, per_entry, query_places, split_heads,
+    Attention, Stage, after, key_bounds, merge_heads, per_entry, query_places, split_heads,
 };
 use crate::families::network::tools::{
     Size, cast_like, combine, keep_where, of_rank, only, pad_to, pick, positive, slice,
@@ -66,6 +66,16 @@ fn real_keys(b: &mut Builder, inputs: &[Value], ranks: &[usize]) -> Result<Value
     b.binary(Binary::And, has_started, has_not_ended)
 }
 
+/// The keys up to each query's own, where the first query follows the `past`. As in ONNX Runtime, the last query sees
+/// every key, even where there are more new keys than queries.
+fn causal_bounds(b: &mut Builder, q: Value, k: Value, past: Option<Value>) -> Result<Option<Value>> {
+    let (rows, queries, keys) = (query_places(b, q, None)?, b.dim(q, 2)?, b.dim(k, 2)?);
+    let (last, first) = (b.binary_scalar(Binary::Sub, queries, 1.0)?, past.map(|past| b.dim(past, 2)).transpose()?);
+    let (is_last, places) = (b.binary(Binary::Equal, rows, last)?, combine(b, Binary::Add, rows, first)?);
+    let places = b.select(is_last, keys, places)?;
+    key_bounds(b, places, [None, Some(0)], None)
+}
+
 /// Gives the output, the two caches and, if it is wanted as output 3, the scores.
 fn attend(
     node: &Node,
@@ -76,20 +86,18 @@ fn attend(
 ) -> Result<Vec<Value>> {
     let (k, v) = (after(b, pasts[0], k)?, after(b, pasts[1], v)?);
     let (keys, penalty) = (positions(b, k, 2)?, node.get("mask_filter_value", -10000.0f32)?);
-    let mut mask = Mask::new(b, q, keys)?;
+    let mut mask = extras.bias;
     if let Some(padding) = extras.padding {
         let (is_real, zero) = (with_ranks(b, &[padding, q, keys], DType::Bool, real_keys)?, zero_like(b, q)?);
         let penalties = keep_where(b, is_real, zero, penalty.into())?;
-        mask.add(b, Some(penalties))?;
+        mask = Some(combine(b, Binary::Add, penalties, mask)?);
     }
-    mask.add(b, extras.bias)?;
-    if node.get("unidirectional", false)? {
-        let first = pasts[0].map(|past| b.dim(past, 2)).transpose()?;
-        let queries = query_places(b, q, first)?;
-        mask.band(b, queries, None, Some(0))?;
-    }
-    let exposed = node.wants(3).then_some(Stage::Masked);
-    let (y, scores) = Attention { exposed, ..Attention::new([q, k, v], scale(node)?, mask.bias) }.build(b)?;
+    let attention = Attention {
+        bounds: if node.get("unidirectional", false)? { causal_bounds(b, q, k, pasts[0])? } else { None },
+        exposed: node.wants(3).then_some(Stage::Masked),
+        ..Attention::new([q, k, v], scale(node)?, mask)
+    };
+    let (y, scores) = attention.build(b)?;
     Ok([merge_heads(b, y)?, k, v].into_iter().chain(scores).collect())
 }
 

@@ -5,13 +5,16 @@
 
 use super::attention::scale;
 use super::multi;
-use crate::families::common::{along, count_to, positions, whole_number, zero_like};
-use crate::families::network::heads::{Attention, Mask, Stage, merge_heads, per_entry, query_places, split_heads};
+use super::windowed_cache::WindowedCache;
+use crate::families::common::{along, positions, zero_like};
+use crate::families::network::heads::{
+    Attention, Stage, key_bounds, merge_heads, per_entry, query_places, split_heads,
+};
 use crate::families::network::norm::Norm;
 use crate::families::network::rotary::Angles;
-use crate::families::network::tools::{Size, of_rank, only, pad_to, positive, sizes, slice};
+use crate::families::network::tools::{Size, combine, of_rank, only, pad_to, positive, sizes, slice};
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, DType, Prim, Result, Value, bail, checked_count, ensure};
+use weft_graph::{Binary, Builder, DType, Prim, Result, Value, bail, checked_count, ensure, error};
 
 pub const OPERATORS: &[Operator] = &[multi("GroupQueryAttention", group_query)];
 
@@ -66,22 +69,26 @@ fn row_indices(b: &mut Builder, new: Value, places: Value) -> Result<Value> {
     b.concat(&parts, 3)
 }
 
-fn mask(node: &Node, b: &mut Builder, q: Value, total: Value, places: Value, ends: Value) -> Result<Option<Value>> {
-    let keys = whole_number(b, total)?;
-    let keys = count_to(b, keys)?;
-    let mut mask = Mask::new(b, q, keys)?;
-    let bias = node.optional(10).map(|bias| slice(b, bias, -1, Size::Is(0), Size::List(total))).transpose()?;
-    mask.add(b, bias)?;
-    let is_real = mask.is_before(b, ends)?;
-    mask.allow(b, is_real)?;
-    // The window counts the query's own token.
-    let window = Some(node.get("local_window_size", -1i64)?).filter(|&size| size > 0);
-    mask.band(b, places, window.map(|size| size - 1), node.get("causal", true)?.then_some(0))?;
-    Ok(mask.bias)
+fn windowed_cache(
+    node: &Node,
+    b: &mut Builder,
+    window: Option<i64>,
+    [q, k]: [Value; 2],
+    tokens: [Value; 2],
+) -> Result<Option<WindowedCache>> {
+    if !node.get("sliding_window_cache", false)? {
+        return Ok(None);
+    }
+    let window = window.ok_or_else(|| error!("sliding_window_cache needs a positive local_window_size"))?;
+    let past = node.optional(4).and(node.optional(3));
+    let past = past.ok_or_else(|| error!("sliding_window_cache needs past_key and past_value"))?;
+    ensure!(!b.fact(q).dim(2).differs(b.fact(k).dim(2)), "sliding_window_cache needs a key for each query");
+    ensure!(!node.wants(3), "sliding_window_cache cannot be combined with qk_output");
+    WindowedCache::new(b, window, [past, k], tokens).map(Some)
 }
 
 fn group_query(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
-    only(node, &[("sliding_window_cache", 0), ("kv_cache_bit_width", 0)])?;
+    only(node, &[("kv_cache_bit_width", 0)])?;
     for name in ["k_quant_type", "v_quant_type"] {
         node.choice(name, &[("NONE", ())])?;
     }
@@ -98,6 +105,12 @@ fn group_query(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
     let places = query_places(b, q, Some(firsts))?;
     let (q, k) = (embed(node, b, q, 0, places)?, embed(node, b, k, 1, places)?);
 
+    let window = Some(node.get("local_window_size", -1i64)?).filter(|&size| size > 0);
+    let windowed = windowed_cache(node, b, window, [q, k], [firsts, ends])?;
+    // From here on, positions are rows of the cache.
+    let origin = windowed.as_ref().map(|windowed| windowed.origin);
+    let (places, ends) = (combine(b, Binary::Sub, places, origin)?, combine(b, Binary::Sub, ends, origin)?);
+    let total = windowed.as_ref().map_or(total, |windowed| windowed.rows);
     let indices = row_indices(b, k, places)?;
     let (mut caches, mut filled) = ([k, v], [k, v]);
     for (index, new) in [k, v].into_iter().enumerate() {
@@ -105,6 +118,9 @@ fn group_query(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
         let room = of_rank(b, room, 4, "a cache")?;
         caches[index] = b.add(Prim::ScatterNd { combine: None }, &[room, indices, new])?;
         filled[index] = slice(b, caches[index], 2, Size::Is(0), Size::List(total))?;
+        if let Some(windowed) = &windowed {
+            caches[index] = windowed.present(b, caches[index])?;
+        }
     }
 
     let smooth = (node.get("smooth_softmax", -1i64)? == 1).then(|| zero_like(b, q)).transpose()?;
@@ -114,11 +130,19 @@ fn group_query(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
         2 => Some(Stage::Normalized),
         other => bail!("qk_output is {other}, but must be from 0 to 2"),
     };
+    let bias = node.optional(10).map(|bias| match &windowed {
+        Some(windowed) => windowed.bias(b, bias),
+        None => slice(b, bias, -1, Size::Is(0), Size::List(total)),
+    });
+    let bias = bias.transpose()?;
+    // The window counts the query's own token.
+    let left = window.map(|size| size - 1);
     let attention = Attention {
+        bounds: key_bounds(b, places, [left, node.get("causal", true)?.then_some(0)], Some(ends))?,
         softcap: node.get("softcap", 0.0f32)?.max(0.0),
         sinks: node.optional(11).or(smooth),
         exposed: exposed.filter(|_| node.wants(3)),
-        ..Attention::new([q, filled[0], filled[1]], scale(node)?, mask(node, b, q, total, places, ends)?)
+        ..Attention::new([q, filled[0], filled[1]], scale(node)?, bias)
     };
     let (y, mut scores) = attention.build(b)?;
     // A hidden key's score is reported as zero.

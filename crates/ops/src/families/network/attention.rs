@@ -1,9 +1,9 @@
 //! The standard's softmax attention operators.
 
-use super::heads::{Attention, Mask, Stage, after, merge_heads, per_entry, query_places, split_heads};
+use super::heads::{Attention, Stage, after, key_bounds, merge_heads, per_entry, query_places, split_heads};
 use super::softmax::softmax;
-use super::tools::{Size, check_size, of_rank, pad_to, positive};
-use crate::families::common::positions;
+use super::tools::{Size, cast_like, check_size, keep_where, of_rank, pad_to, positive};
+use crate::families::common::zero_like;
 use crate::import::Importer;
 use crate::table::{multi, nested};
 use crate::{Node, Operator};
@@ -31,6 +31,7 @@ fn attention(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
     let stage = stages.get(node.get("qk_matmul_output_mode", 0usize)?);
     let stage = *stage.ok_or_else(|| error!("qk_matmul_output_mode must be from 0 to 3"))?;
     let attention = Attention {
+        bounds: bounds(node, b, q)?,
         softcap: node.get("softcap", 0.0f32)?.max(0.0),
         precision: node.maybe("softmax_precision")?,
         exposed: node.wants(3).then_some(stage),
@@ -41,22 +42,21 @@ fn attention(node: &Node, b: &mut Builder) -> Result<Vec<Value>> {
 }
 
 fn mask(node: &Node, b: &mut Builder, q: Value, k: Value) -> Result<Option<Value>> {
-    let keys = positions(b, k, 2)?;
-    let mut mask = Mask::new(b, q, keys)?;
-    if let Some(given) = node.optional(3) {
-        if b.dtype(given) == DType::Bool { mask.allow(b, given) } else { mask.add(b, Some(given)) }?;
-        // From opset 24, a mask that is too short hides the keys that it does not reach.
-        let may_be_short = node.opset >= 24 && !b.fact(given).dim(-1).same(b.fact(k).dim(2));
-        if let (Some(bias), true) = (mask.bias, may_be_short) {
-            mask.bias = Some(pad_to(b, bias, -1, Size::Of(k, 2), f64::NEG_INFINITY)?);
-        }
-    }
+    let Some(given) = node.optional(3) else { return Ok(None) };
+    let zero = zero_like(b, q)?;
+    let is_flags = b.dtype(given) == DType::Bool;
+    let mask = if is_flags { keep_where(b, given, zero, f64::NEG_INFINITY)? } else { cast_like(b, given, q)? };
+    // From opset 24, a mask that is too short hides the keys that it does not reach.
+    let may_be_short = node.opset >= 24 && !b.fact(given).dim(-1).same(b.fact(k).dim(2));
+    Ok(Some(if may_be_short { pad_to(b, mask, -1, Size::Of(k, 2), f64::NEG_INFINITY)? } else { mask }))
+}
+
+fn bounds(node: &Node, b: &mut Builder, q: Value) -> Result<Option<Value>> {
     let mut first = node.optional(4).map(|past| b.dim(past, 2)).transpose()?;
-    if let Some(lengths) = node.optional(6) {
+    let ends = node.optional(6).map(|lengths| per_entry(b, lengths)).transpose()?;
+    if let Some(ends) = ends {
         ensure!(first.is_none(), "nonpad_kv_seqlen cannot be given with a past");
-        let (ends, queries) = (per_entry(b, lengths)?, b.dim(q, 2)?);
-        let is_real = mask.is_before(b, ends)?;
-        mask.allow(b, is_real)?;
+        let queries = b.dim(q, 2)?;
         first = Some(b.binary(Binary::Sub, ends, queries)?);
     }
     let reach = |name| match node.get(name, -1i64)? {
@@ -65,8 +65,7 @@ fn mask(node: &Node, b: &mut Builder, q: Value, k: Value) -> Result<Option<Value
     };
     let (left, right) = (reach("left_window_size")?, reach("right_window_size")?);
     let queries = query_places(b, q, first)?;
-    mask.band(b, queries, left, if node.get("is_causal", false)? { Some(0) } else { right })?;
-    Ok(mask.bias)
+    key_bounds(b, queries, [left, if node.get("is_causal", false)? { Some(0) } else { right }], ends)
 }
 
 fn flex<'m>(node: &Node<'m>, importer: &mut Importer<'m>) -> Result<Vec<Value>> {

@@ -3,7 +3,7 @@
 use super::softmax::softmax;
 use super::tools::{Size, cast_like, combine, expand, keep_where, of_rank, reshape, scaled};
 use crate::families::common::{positions, widened, zero_like};
-use weft_graph::{Binary, Builder, DType, Dim, Prim, Reduction, Result, Unary, Value};
+use weft_graph::{Binary, Builder, DType, Dim, Prim, Reduction, Result, Tensor, Unary, Value};
 
 /// `[batch, length, heads * depth]` to `[batch, heads, length, depth]`.
 pub fn split_heads(b: &mut Builder, x: Value, heads: usize) -> Result<Value> {
@@ -37,50 +37,34 @@ pub fn per_entry(b: &mut Builder, numbers: Value) -> Result<Value> {
     b.reshape_to(numbers, &[-1, 1, 1, 1])
 }
 
-/// Builds what is added to the scores. It broadcasts to `[batch, heads, queries, keys]`.
-pub struct Mask {
-    pub bias: Option<Value>,
-    dtype: DType,
-    /// Positions are float32, which every backend computes quickly, and which is exact up to 16 million.
-    keys: Value,
+/// Further than any key is from its query, yet safe to add to a position in int32.
+const UNBOUNDED: i64 = 1 << 30;
+
+/// The keys that each query sees, as pairs of the first and the end: those at most `left` before its place and at most
+/// `right` after it, and before `ends`. There are none if it sees them all.
+pub fn key_bounds(
+    b: &mut Builder,
+    places: Value,
+    [left, right]: [Option<i64>; 2],
+    ends: Option<Value>,
+) -> Result<Option<Value>> {
+    let reach = |side: Option<i64>| side.map_or(UNBOUNDED, |side| side.min(UNBOUNDED));
+    let mut bounds = b.constant(Tensor::from_ints(DType::I32, &[2], &[-reach(left), reach(right) + 1])?);
+    if left.or(right).is_some() {
+        bounds = combine(b, Binary::Add, bounds, places)?;
+    } else if ends.is_none() {
+        return Ok(None);
+    }
+    combine(b, Binary::Min, bounds, ends).map(Some)
 }
 
-impl Mask {
-    /// A mask over the keys at `positions`, for scores of `q`'s type.
-    pub fn new(b: &mut Builder, q: Value, positions: Value) -> Result<Mask> {
-        Ok(Mask { bias: None, dtype: b.dtype(q), keys: b.cast(positions, DType::F32)? })
-    }
-
-    pub fn add(&mut self, b: &mut Builder, bias: Option<Value>) -> Result<()> {
-        let Some(bias) = bias else { return Ok(()) };
-        let bias = b.cast(bias, self.dtype)?;
-        self.bias = Some(combine(b, Binary::Add, bias, self.bias)?);
-        Ok(())
-    }
-
-    /// Hides the keys where `allowed` does not hold.
-    pub fn allow(&mut self, b: &mut Builder, allowed: Value) -> Result<()> {
-        let bias = self.bias.map_or_else(|| b.scalar(self.dtype, 0.0), Ok)?;
-        self.bias = Some(keep_where(b, allowed, bias, f64::NEG_INFINITY)?);
-        Ok(())
-    }
-
-    /// Whether each key is before position `end`.
-    pub fn is_before(&self, b: &mut Builder, end: Value) -> Result<Value> {
-        combine(b, Binary::Less, self.keys, end)
-    }
-
-    /// Hides the keys more than `left` before their query, or more than `right` after it.
-    pub fn band(&mut self, b: &mut Builder, queries: Value, left: Option<i64>, right: Option<i64>) -> Result<()> {
-        let ahead = combine(b, Binary::Sub, self.keys, queries)?;
-        for (reach, direction) in [(left, -1.0), (right, 1.0)] {
-            let Some(reach) = reach else { continue };
-            let distance = scaled(b, ahead, direction)?;
-            let allowed = b.binary_scalar(Binary::LessOrEqual, distance, reach as f64)?;
-            self.allow(b, allowed)?;
-        }
-        Ok(())
-    }
+/// `scores` for the keys of `k` that are within `bounds`, and minus infinity for the rest.
+fn within(b: &mut Builder, scores: Value, k: Value, bounds: Value) -> Result<Value> {
+    let (keys, first, end) = (positions(b, k, 2)?, b.slice(bounds, -1, 0, 1)?, b.slice(bounds, -1, 1, 2)?);
+    let (has_started, keys) = (combine(b, Binary::LessOrEqual, first, keys)?, cast_like(b, keys, end)?);
+    let has_not_ended = b.binary(Binary::Less, keys, end)?;
+    let is_visible = b.binary(Binary::And, has_started, has_not_ended)?;
+    keep_where(b, is_visible, scores, f64::NEG_INFINITY)
 }
 
 /// How far the scores have come on their way to being weights.
@@ -100,7 +84,10 @@ pub struct Attention {
     pub v: Value,
     /// By default, one over the root of the depth.
     pub scale: Option<f32>,
+    /// What is added to the scores. It broadcasts to `[batch, heads, queries, keys]`.
     pub mask: Option<Value>,
+    /// From [`key_bounds`].
+    pub bounds: Option<Value>,
     /// Scores are squeezed into this range by `tanh`, unless it is zero.
     pub softcap: f32,
     /// For each head, the score of an extra key that has no value.
@@ -121,13 +108,13 @@ pub fn over_root_depth(b: &mut Builder, x: Value) -> Result<Value> {
 
 impl Attention {
     pub fn new([q, k, v]: [Value; 3], scale: Option<f32>, mask: Option<Value>) -> Attention {
-        Attention { q, k, v, scale, mask, softcap: 0.0, sinks: None, precision: None, exposed: None }
+        Attention { q, k, v, scale, mask, bounds: None, softcap: 0.0, sinks: None, precision: None, exposed: None }
     }
 
     /// Gives `[batch, heads, queries, depth]`, and the exposed scores.
     pub fn build(self, b: &mut Builder) -> Result<(Value, Option<Value>)> {
         let is_wide_enough = self.precision.is_none_or(|dtype| dtype == DType::F32 || dtype == b.dtype(self.q));
-        if self.softcap == 0.0 && self.sinks.is_none() && self.exposed.is_none() && is_wide_enough {
+        if self.exposed.is_none() && is_wide_enough {
             return Ok((self.fused(b)?, None));
         }
         let scaled = self.scores(b)?;
@@ -136,6 +123,7 @@ impl Attention {
             cap => b.unary(Unary::ScaledTanh(cap, 1.0 / cap), scaled)?,
         };
         let masked = combine(b, Binary::Add, capped, self.mask)?;
+        let masked = self.bounds.map_or(Ok(masked), |bounds| within(b, masked, self.k, bounds))?;
         let weights = self.normalize(b, masked)?;
         let exposed = self.exposed.map(|stage| cast_like(b, [scaled, capped, masked, weights][stage as usize], self.q));
         Ok((self.mix(b, weights)?, exposed.transpose()?))
@@ -159,8 +147,21 @@ impl Attention {
 
     fn fused(self, b: &mut Builder) -> Result<Value> {
         let (q, scale) = self.queries(b)?;
-        let prim = Prim::Attention { scale, zero_masked_rows: true };
-        let mut inputs = Vec::from_iter([q, self.k, cast_like(b, self.v, q)?].into_iter().chain(self.mask));
+        let [has_mask, has_sinks, has_bounds] = [self.mask, self.sinks, self.bounds].map(|input| input.is_some());
+        let prim = Prim::Attention(weft_graph::Attention {
+            scale,
+            softcap: self.softcap,
+            zero_masked_rows: true,
+            has_mask,
+            has_sinks,
+            has_bounds,
+        });
+        let sinks = self.sinks.map(|sinks| b.reshape_to(sinks, &[-1, 1, 1])).transpose()?;
+        let mut inputs = vec![q, self.k];
+        for input in [Some(self.v), self.mask, sinks].into_iter().flatten() {
+            inputs.push(cast_like(b, input, q)?);
+        }
+        inputs.extend(self.bounds);
         if b.fact(q).dim(1).same(b.fact(self.k).dim(1)) {
             return b.add(prim, &inputs);
         }
@@ -169,11 +170,15 @@ impl Attention {
         for shared in &mut inputs[1..3] {
             *shared = b.unsqueeze(*shared, &[2])?;
         }
-        if let Some(mask) = self.mask.filter(|&mask| b.fact(mask).rank().is_none_or(|rank| rank > 2)) {
-            let mask = expand(b, mask, &[Size::Is(1); 4])?;
-            let heads = b.dim(mask, 1)?;
-            let groups = if b.fact(mask).dim(1) == Dim::ONE { heads } else { b.binary(Binary::Min, heads, groups)? };
-            inputs[3] = Attention::grouped(b, mask, groups)?;
+        for input in &mut inputs[3..] {
+            // Fewer than three axes broadcast over the heads as they are.
+            if b.fact(*input).rank().is_some_and(|rank| rank < 3) {
+                continue;
+            }
+            let whole = expand(b, *input, &[Size::Is(1); 4])?;
+            let heads = b.dim(whole, 1)?;
+            let groups = if b.fact(whole).dim(1) == Dim::ONE { heads } else { b.binary(Binary::Min, heads, groups)? };
+            *input = Attention::grouped(b, whole, groups)?;
         }
         let y = b.add(prim, &inputs)?;
         self.per_query(b, y, Size::Of(self.v, 3))
