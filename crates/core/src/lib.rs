@@ -15,6 +15,7 @@ mod intake;
 mod model;
 mod monitor;
 mod options;
+mod panics;
 mod session;
 mod tensor;
 mod threads;
@@ -34,8 +35,7 @@ type Exported<T> = Result<T, JsError>;
 
 #[wasm_bindgen(start)]
 fn start() {
-    // A panic is a bug of ours, and its message is what a report needs.
-    console_error_panic_hook::set_once();
+    panics::set_hook();
     // WebAssembly has no entropy of its own.
     weft_engine::seed_random(js_sys::Math::random().to_bits());
 }

@@ -50,14 +50,21 @@ pub fn parse(source: Rc<dyn Source>) -> Result<Model> {
     if file.size() == 0 {
         return Err(Error("the model file is empty".into()));
     }
-    let mut head = vec![0; file.size().min(sniff::HEAD) as usize];
-    file.pages.read(0, &mut head);
+    let head = sniff::head(&*file.pages.source);
     let is_ort = is_ort(&head);
     let model = if is_ort { ort::model(&mut file) } else { proto::model(&mut file) };
     model.map_err(|error| match sniff::mistaken_for_a_model(&head) {
         Some(kind) if !is_ort => Error(format!("the file is not an ONNX model: it is {kind}")),
         _ => error,
     })
+}
+
+/// Refuses what servers and checkouts give in place of a file of weights, which a small tensor would take as its data.
+pub fn check_external_file(location: &str, file: &dyn Source) -> Result<()> {
+    match sniff::mistaken_for_weights(&sniff::head(file)) {
+        Some(kind) => Err(Error(format!("the external data file \"{location}\" holds no weights: it is {kind}"))),
+        None => Ok(()),
+    }
 }
 
 /// Whether a file that starts with `head` is in ONNX Runtime's FlatBuffers format.

@@ -84,6 +84,9 @@ impl ModelFile {
     pub fn load(self, files: &Map, free_dimensions: JsValue) -> Result<Session, JsError> {
         let contents = |name: &String| (name.clone(), Uint8Array::new(&files.get(&name.into())).to_vec());
         let files = ExternalData(self.external_files.iter().map(contents).collect());
+        for (location, file) in &files.0 {
+            weft_onnx::check_external_file(location, file)?;
+        }
         Session::new(&self.bytes, files, &serde_wasm_bindgen::from_value(free_dimensions)?).map_err(explain)
     }
 }

@@ -42,6 +42,9 @@ pub fn import(model: &Model, files: &Files, free_dimensions: &[(String, usize)])
     let definitions = Definitions::new(model);
     definitions.survey()?;
     ensure!(!model.graph.outputs.is_empty(), "the model has no outputs");
+    for (location, file) in files {
+        onnx::check_external_file(location, &**file).map_err(|error| error!("{error}"))?;
+    }
     let mut importer = Importer::new(definitions, files);
     let (mut inputs, mut arguments) = (Vec::new(), Vec::new());
     for info in parameters(&model.graph) {
@@ -63,6 +66,7 @@ pub(crate) fn parameters(graph: &onnx::Graph) -> Vec<&ValueInfo> {
     graph.inputs.iter().filter(|input| !initialized.contains(input.name.as_str())).collect()
 }
 
+/// The main graph has depth 0.
 fn check_depth(depth: usize) -> Result<()> {
     ensure!(
         depth <= MAX_SCOPES,
@@ -152,7 +156,7 @@ impl<'m> Importer<'m> {
         arguments: &[Option<Value>],
         call: Option<Call<'m>>,
     ) -> Result<Vec<Option<Value>>> {
-        check_depth(self.scopes.len() + 1)?;
+        check_depth(self.scopes.len())?;
         self.spend(graph.initializers.len() + graph.inputs.len() + graph.outputs.len())?;
         let mut names = HashMap::default();
         for tensor in &graph.initializers {
