@@ -23,7 +23,7 @@ type Message =
   { id: number; method: string; args: unknown[] } | { id: number; result: unknown } | { id: number; error: unknown };
 
 interface Port {
-  postMessage(message: Message, transfer: Transferable[]): void;
+  postMessage(message: Message, transfer: ArrayBuffer[]): void;
   onmessage: ((event: MessageEvent<Message>) => void) | null;
 }
 
@@ -40,9 +40,11 @@ export class Channel<Theirs extends Side<Theirs>, Ours extends Side<Ours>> {
   private nextId = 0;
   private failure?: Error;
 
+  /** @param onWaiting Told whether any call is still open. */
   constructor(
     private readonly port: Port,
     private readonly ours: Ours,
+    private readonly onWaiting?: (isWaiting: boolean) => void,
   ) {
     port.onmessage = ({ data }) => void ('method' in data ? this.answer(data) : this.settle(data));
   }
@@ -56,6 +58,7 @@ export class Channel<Theirs extends Side<Theirs>, Ours extends Side<Ours>> {
       const id = this.nextId++;
       this.send({ id, method, args });
       this.waiting.set(id, { resolve, reject });
+      this.onWaiting?.(true);
     });
   }
 
@@ -82,6 +85,7 @@ export class Channel<Theirs extends Side<Theirs>, Ours extends Side<Ours>> {
   private settle(answer: { id: number; result?: unknown; error?: unknown }): void {
     const call = this.waiting.get(answer.id);
     this.waiting.delete(answer.id);
+    this.onWaiting?.(this.waiting.size > 0);
     if ('error' in answer) call?.reject(answer.error);
     else call?.resolve(answer.result);
   }

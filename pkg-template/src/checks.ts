@@ -37,6 +37,25 @@ export const oneOf = (choices: readonly unknown[]): string => `one of ${choices.
 export const wrong = (name: string, value: unknown, allowed: string): TypeError =>
   new TypeError(`${name} must be ${allowed}, but is ${show(value)}.`);
 
+/** Whether `data` is, or views, a buffer that was given away. Not every platform has `buffer.detached`. */
+export function isDetached(data: unknown): boolean {
+  const buffer = ArrayBuffer.isView(data) ? data.byteLength === 0 && data.buffer : data;
+  if (!isBuffer(buffer) || buffer.byteLength > 0) return false;
+  try {
+    new Uint8Array(buffer);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+export const detached = (name: string, consequence = ''): Error =>
+  new Error(`${name} is detached: its buffer was transferred, as by postMessage.${consequence}`);
+
+export function checkAttached(name: string, data: unknown): void {
+  if (isDetached(data)) throw detached(name);
+}
+
 export function checkChoice<T>(name: string, value: unknown, choices: readonly T[]): T {
   if (!choices.includes(value as T)) throw wrong(name, value, oneOf(choices));
   return value as T;

@@ -2,7 +2,7 @@
 import makeGlue from '../generated/core-factory.js';
 import type * as Glue from '../generated/core.js';
 import makeThreadedGlue from '../generated/threaded-factory.js';
-import { messageOf } from './checks.js';
+import { InternalError } from './errors.js';
 import { Helpers, type ThreadRequest } from './threads.js';
 import type { Tensor } from './types/tensor.js';
 
@@ -25,12 +25,6 @@ export function takeTensor(tensor: Glue.Tensor): HostTensor {
 /** The core reports bad input as a plain `Error`. These mean that it was stopped part-way. */
 const isTrap = (error: unknown): boolean =>
   ['RuntimeError', 'RangeError', 'InternalError'].includes((error as Error | undefined)?.name as string);
-
-export class InternalError extends Error {
-  constructor(cause: unknown) {
-    super(`Weft ran out of memory or hit a bug (${messageOf(cause)}). New sessions will start afresh.`, { cause });
-  }
-}
 
 export class Core {
   private hasTrapped = false;
@@ -78,7 +72,16 @@ export class Core {
     } catch (error) {
       if (!isTrap(error)) throw error;
       this.hasTrapped = true;
-      throw new InternalError(error);
+      throw new InternalError(error, this.takePanic());
+    }
+  }
+
+  /** A panic's trap says only "unreachable". After another kind, the instance may be past answering. */
+  private takePanic(): string | undefined {
+    try {
+      return this.exports.takePanic();
+    } catch {
+      return undefined;
     }
   }
 }

@@ -14,6 +14,7 @@ import {
   parseModel,
   type Target,
 } from './engine.js';
+import { thenCleanUp } from './errors.js';
 import type { Log } from './log.js';
 import type { DeviceLocation } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
@@ -21,20 +22,19 @@ import { nextTask } from './waiting.js';
 
 type Caller = Pick<Guard, 'call'>;
 
-/** Polls a task to its end, and frees it. */
-export async function finish<T>(caller: Caller, task: Glue.Task): Promise<T> {
-  try {
-    for (;;) {
-      let [isAwake, wake] = [false, (): void => undefined];
-      const result = caller.call(() => task.poll(() => ((isAwake = true), wake())));
-      if (result !== undefined) return result;
-      // A task that wakes itself has had its slice of the thread.
-      await (isAwake ? nextTask() : new Promise<void>((resolve) => (wake = resolve)));
-    }
-  } finally {
-    caller.call(() => task.free());
+async function poll<T>(caller: Caller, task: Glue.Task): Promise<T> {
+  for (;;) {
+    let [isAwake, wake] = [false, (): void => undefined];
+    const result = caller.call(() => task.poll(() => ((isAwake = true), wake())));
+    if (result !== undefined) return result;
+    // A task that wakes itself has had its slice of the thread.
+    await (isAwake ? nextTask() : new Promise<void>((resolve) => (wake = resolve)));
   }
 }
+
+/** Polls a task to its end, and frees it. */
+export const finish = <T>(caller: Caller, task: Glue.Task): Promise<T> =>
+  thenCleanUp(poll<T>(caller, task), () => caller.call(() => task.free()));
 
 /** A browser may keep a Blob on disk, and the caller cannot change it. */
 const keep = (bytes: Uint8Array): Blob =>
@@ -100,19 +100,18 @@ export class DeviceEngine implements Engine {
   }
 
   release(): void {
-    if (!this.guard.hasFailed) this.guard.call(() => this.session.free());
+    this.guard.unlessFailed(() => this.session.free());
   }
 
   private async perform<T>(start: () => Glue.Task, signal: AbortSignal): Promise<T> {
     const { guard, session } = this;
-    const cancel = () => guard.call(() => session.cancel());
+    const cancel = () => guard.unlessFailed(() => session.cancel());
+    const task = guard.call(start);
     signal.addEventListener('abort', cancel);
-    try {
-      return await finish<T>(guard, guard.call(start));
-    } finally {
+    return thenCleanUp(finish<T>(guard, task), () => {
       signal.removeEventListener('abort', cancel);
       this.follow(guard.call(() => session.describe()));
-    }
+    });
   }
 
   /** Nodes that leave a device in the middle of a session do not do so silently. */
@@ -132,6 +131,7 @@ export class DeviceEngine implements Engine {
       const task = guard.call(() => handle.download());
       return toStorage(result.type, (await finish<HostTensor>(guard, task)).data);
     };
-    return { ...result, location: target?.location, download, dispose: () => guard.call(() => handle.dispose()) };
+    const dispose = () => guard.unlessFailed(() => handle.dispose());
+    return { ...result, location: target?.location, download, dispose };
   }
 }

@@ -1,6 +1,7 @@
 // The CPU engine reads a device tensor by downloading it. The tensor stays where it is, to be refilled and fed again.
 import { messageOf, show } from './checks.js';
 import type { HostTensor } from './core.js';
+import { thenCleanUp } from './errors.js';
 import { startCore } from './start.js';
 import { type DeviceLocation, DEVICES, TensorRecord } from './tensor.js';
 import type { Tensor } from './types/tensor.js';
@@ -16,11 +17,8 @@ export async function downloadFeed(name: string, feed: Tensor): Promise<HostTens
     const download = feed instanceof TensorRecord ? feed.device?.download : () => feed.getData();
     const core = await startCore();
     const tensor = core.call(({ Tensor }) => Tensor[FACTORIES[location]](resource, { dims, dataType: type, download }));
-    try {
-      return { type, dims, data: await core.call(() => tensor.getData()) };
-    } finally {
-      tensor.free();
-    }
+    const read = async () => core.call(() => tensor.getData());
+    return { type, dims, data: await thenCleanUp(read(), () => tensor.free()) };
   } catch (cause) {
     throw new Error(`The input ${show(name)} cannot be read. ${messageOf(cause)}`, { cause });
   }

@@ -5,6 +5,7 @@ import type { Core } from './core.js';
 import { DeviceEngine, finish } from './device-engine.js';
 import type { EngineOptions } from './engine.js';
 import { env } from './env.js';
+import { thenCleanUp } from './errors.js';
 import type { Log } from './log.js';
 import type { Model } from './model.js';
 import type { Provider } from './providers.js';
@@ -75,11 +76,8 @@ export function deviceProvider(): Provider {
   return {
     start,
     async open(model, options, log, started: Started) {
-      try {
-        return new WasmHandler(await openEngine(model, options, log, started), options, log);
-      } finally {
-        started.devices.free();
-      }
+      const engine = await thenCleanUp(openEngine(model, options, log, started), () => started.devices.free());
+      return new WasmHandler(engine, options, log);
     },
   };
 }

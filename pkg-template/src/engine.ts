@@ -1,6 +1,7 @@
 // A model in this thread's wasm. The page uses it directly, and so does the proxy's worker.
 import type * as Glue from '../generated/core.js';
-import { type Core, type HostTensor, InternalError } from './core.js';
+import type { Core, HostTensor } from './core.js';
+import { failAfter, InternalError } from './errors.js';
 import type { DeviceLocation } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import { nextTask } from './waiting.js';
@@ -81,13 +82,14 @@ export class Guard {
 
   constructor(private readonly core: Core) {}
 
-  get hasFailed(): boolean {
-    return this.failure !== undefined;
+  /** For calls that free or stop something: after a trap there is nothing left for them to do. */
+  unlessFailed(work: () => void): void {
+    if (!this.failure) this.call(work);
   }
 
   call<T>(work: () => T): T {
-    if (this.failure)
-      throw new Error('The session was lost to an earlier error: create it again.', { cause: this.failure });
+    const cause = this.failure;
+    if (cause) throw new Error(`The session was lost to an earlier error (${cause.trap}): create it again.`, { cause });
     try {
       return this.core.call(work);
     } catch (error) {
@@ -106,8 +108,7 @@ export async function parseModel(core: Core, bytes: Uint8Array, load: FileLoader
     for (const [location, file] of files) core.call(() => model.addFile(location, file));
     return { model, files };
   } catch (error) {
-    if (!(error instanceof InternalError)) model.free();
-    throw error;
+    failAfter(() => model.free(), error);
   }
 }
 
@@ -137,7 +138,7 @@ export class LocalEngine implements Engine {
   }
 
   release(): void {
-    if (!this.guard.hasFailed) this.call(() => this.session.free());
+    this.guard.unlessFailed(() => this.session.free());
   }
 
   private async continue(job: Job, signal: AbortSignal): Promise<Outcome> {

@@ -27,7 +27,7 @@ export declare namespace Env {
     numThreads?: number;
     /** `fixed` and `false` pick the build without relaxed SIMD, and `relaxed` insists on the one with it. */
     simd?: boolean | 'fixed' | 'relaxed';
-    /** Where to look for the wasm first. Files that are not Weft's are passed over. */
+    /** Where to look first for the wasm and the workers' scripts. Files that are not Weft's are passed over. */
     wasmPaths?: WasmPrefixOrFilePaths;
     /** The wasm itself. A binary that is not Weft's is passed over. */
     wasmBinary?: ArrayBufferLike | Uint8Array;
@@ -90,7 +90,8 @@ export interface Env {
   readonly versions: {
     /** The version of onnxruntime's API that this package implements. */
     readonly common: string;
-    readonly weft: string;
+    /** The package's version. onnxruntime-web has none, so this tells which of the two is running. */
+    readonly weft?: string;
     readonly web?: string;
     readonly node?: string;
     readonly 'react-native'?: string;
@@ -103,7 +104,7 @@ export interface Env {
 
 let logLevel: LogLevel = 'warning';
 
-export const env: Env = {
+export const env: Env & { readonly versions: { readonly weft: string } } = {
   // `web` stays unset: transformers.js answers it by downloading that version of onnxruntime-web's binary.
   versions: Object.freeze({ common: '1.31.1', weft: __VERSION__ }),
   wasm: {},

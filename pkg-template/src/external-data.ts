@@ -1,6 +1,7 @@
 // Finding the files that hold a model's weights. A model is not trusted to name files outside its own folder.
 import { isBlob, isObject, messageOf, show, wrong } from './checks.js';
-import { type Address, type FileSource, isAddress, isInMemory, isPath } from './files.js';
+import { InternalError } from './errors.js';
+import { type Address, type FileSource, isAddress, isInMemory, isPath, toUrl } from './files.js';
 import type { ExternalDataFileType } from './types/session.js';
 
 /** Drops `.` and resolves `..`; exporters on Windows write backslashes. A path that climbs out starts with `..`. */
@@ -60,8 +61,7 @@ function beside(model: Address | undefined, location: string): Address {
     throw new Error(`The model's external data file ${show(location)} is outside the model's folder. ${advice}`);
   }
   if (isPath(model)) return String(model).replace(/[^/\\]*$/, '') + segments.join('/');
-  const base = new URL(model, globalThis.document?.baseURI ?? globalThis.location?.href);
-  return new URL(segments.map(encodeURIComponent).join('/'), base);
+  return new URL(segments.map(encodeURIComponent).join('/'), toUrl(model));
 }
 
 /** Browsers fail requests when thousands are open, and some exporters write a file for each weight. */
@@ -89,6 +89,7 @@ export async function eachExternalFile(
       } catch (cause) {
         waiting.length = 0;
         signal?.throwIfAborted();
+        if (cause instanceof InternalError) throw cause;
         throw new Error(`The external data file ${show(next.location)} is missing. ${messageOf(cause)}`, { cause });
       }
     }

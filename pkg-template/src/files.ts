@@ -26,6 +26,13 @@ export const isAddress = (source: unknown): source is Address =>
 
 export const isPath = (address: Address): boolean => isNode() && !/^(https?|file|data|blob):/i.test(String(address));
 
+/** An absolute URL. A worker made from a Blob has no folder, so only its origin serves as the base. */
+export function toUrl(address: Address): URL {
+  if (isPath(address)) return process.getBuiltinModule('node:url').pathToFileURL(String(address));
+  const base = isNode() ? undefined : (globalThis.document?.baseURI ?? globalThis.location?.href);
+  return new URL(address, base?.replace(/^blob:(?=\w+:)/, ''));
+}
+
 export const isInMemory = (source: unknown): source is ArrayBufferView | ArrayBufferLike =>
   ArrayBuffer.isView(source) || isBuffer(source);
 

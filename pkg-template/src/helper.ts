@@ -1,11 +1,10 @@
 // A helper thread: another instance of the wasm on the same memory, which takes parts of the CPU engine's steps.
 import makeGlue from '../generated/threaded-factory.js';
+import { port } from './parent.js';
 import type { Assignment } from './threads.js';
 
 /** Kernels do not recurse, and keep their buffers on the heap. */
 const STACK_BYTES = 256 * 1024;
-
-const port = (globalThis.process?.getBuiltinModule?.('node:worker_threads').parentPort ?? self) as unknown as Worker;
 
 // Synchronous, so that a failure reaches the parent as an error event.
 port.onmessage = ({ data: { module, memory, thread } }: MessageEvent<Assignment>) => {

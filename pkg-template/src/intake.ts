@@ -1,6 +1,7 @@
 // Reading a model into the wasm as it downloads, so that no copy of its weights waits in JavaScript.
 import type * as Glue from '../generated/core.js';
-import { type Core, InternalError } from './core.js';
+import type { Core } from './core.js';
+import { failAfter } from './errors.js';
 import { type Address, isInMemory, streamFile, viewOf } from './files.js';
 import type { Model } from './model.js';
 import { ignore } from './waiting.js';
@@ -48,7 +49,6 @@ export async function streamModel(model: Model, starting: Promise<Core>): Promis
     );
     return { core, parsed };
   } catch (error) {
-    if (!(error instanceof InternalError)) parsed.free();
-    throw error;
+    failAfter(() => parsed.free(), error);
   }
 }

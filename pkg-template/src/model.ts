@@ -1,5 +1,5 @@
 // A model on its way in: read once however many providers try it, with one count of progress over all its files.
-import { classOf, isBlob, isBuffer, isCount, wrong } from './checks.js';
+import { checkAttached, classOf, isBlob, isBuffer, isCount, show, wrong } from './checks.js';
 import { eachExternalFile, type FileVisitor } from './external-data.js';
 import { type Address, type FileSource, isAddress, isInMemory, readFile, type Transfer } from './files.js';
 import type { streamModel } from './intake.js';
@@ -12,6 +12,7 @@ export function splitArguments(model: unknown, rest: unknown[]): [FileSource, un
   if (!isAddress(model) && !isInMemory(model) && !isBlob(model) && classOf(model) !== 'Response') {
     throw wrong('The model', model, SOURCES);
   }
+  checkAttached('The model', model);
   if (!isBuffer(model) || typeof rest[0] !== 'number') return [model as FileSource, rest[0]];
   const [offset, length, options] = rest as [number, unknown, unknown];
   const size = model.byteLength;
@@ -34,6 +35,14 @@ export class Model {
     private readonly options: InferenceSession.SessionOptions,
     readonly signal: AbortSignal,
   ) {}
+
+  /** The caller's bytes are read where they lie, and may be given away during any wait. */
+  checkAttached(): void {
+    checkAttached('The model', this.source);
+    for (const entry of this.options.externalData ?? []) {
+      if (typeof entry !== 'string') checkAttached(`The external data file ${show(entry.path)}`, entry.data);
+    }
+  }
 
   bytes(): Promise<Uint8Array> {
     return (this.reading ??= readFile(this.source, this.transfer()));

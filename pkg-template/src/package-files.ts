@@ -1,30 +1,73 @@
-// The package's own wasm and worker, which lie beside its script unless a tool has moved the script alone.
-import { messageOf } from './checks.js';
-import { compileFile } from './files.js';
+// The package's wasm files and worker scripts: under `env.wasm.wasmPaths`, or else beside the package's own script.
+import { ADVICE, bundled, compileFirst, placesOf } from './bundlers.js';
+import { isObject, wrong } from './checks.js';
+import { env } from './env.js';
+import { type Address, isAddress, readFile, toUrl } from './files.js';
 
-/** Before version 8, Vite's dev server serves a dependency's script from here and leaves its other files behind. */
-const VITE_CACHE = /\/\.vite\/deps\/(?=[^/]*$)/;
-/** The package's own name, and the one that it has when installed as an alias. */
-const INSTALLED_AS = ['weft-onnx', 'onnxruntime-web'];
+/** The URLs are written out in full, because that is the form that bundlers recognise. */
+const FILES = {
+  'weft-relaxed.wasm': () => new URL('./weft-relaxed.wasm', import.meta.url),
+  'weft-simd.wasm': () => new URL('./weft-simd.wasm', import.meta.url),
+  'weft-relaxed-threads.wasm': () => new URL('./weft-relaxed-threads.wasm', import.meta.url),
+  'weft-simd-threads.wasm': () => new URL('./weft-simd-threads.wasm', import.meta.url),
+  'worker.js': () => new URL('./worker.js', import.meta.url),
+  'helper.js': () => new URL('./helper.js', import.meta.url),
+};
 
-let installedAs = INSTALLED_AS[0];
+export type PackageFile = keyof typeof FILES;
 
-/** Where a file of the package is, given its URL relative to this script. */
-export const locate = (url: URL, name = installedAs): URL => new URL(url.href.replace(VITE_CACHE, `/${name}/`));
+export const compileOwn = (name: PackageFile, signal: AbortSignal): Promise<WebAssembly.Module> =>
+  compileFirst(name, placesOf(name, FILES[name]), signal);
 
-export async function compileOwn(url: URL, signal: AbortSignal): Promise<WebAssembly.Module> {
-  let cause: unknown;
-  for (const name of VITE_CACHE.test(url.href) ? INSTALLED_AS : [installedAs]) {
-    try {
-      const module = await compileFile(locate(url, name), signal);
-      installedAs = name;
-      return module;
-    } catch (error) {
-      signal.throwIfAborted();
-      cause ??= error;
-    }
+/**
+ * Settings made for onnxruntime-web stay in apps that move to Weft, and transformers.js 2 and 3 point at their own
+ * copies of its files. Those are not worth downloading to find out.
+ */
+const INCUMBENT =
+  /(\bonnxruntime-web|@(xenova|huggingface)[/\\]transformers)(@[^/]*)?[/\\]dist[/\\][^/\\]*$|\bort-wasm[^/\\]*$/;
+
+export interface ConfiguredFile {
+  address: Address;
+  /** Whether the setting names this very file, and not a folder. */
+  isNamed: boolean;
+  isIncumbent: boolean;
+}
+
+/** The file that `env.wasm.wasmPaths` leads to. Scripts are looked for beside a wasm that it names. */
+export function configuredFile(name: PackageFile): ConfiguredFile | undefined {
+  const paths: unknown = env.wasm.wasmPaths ?? {};
+  if (typeof paths === 'string') {
+    return paths ? { address: paths + name, isNamed: false, isIncumbent: INCUMBENT.test(paths + name) } : undefined;
   }
-  const advice =
-    "If a bundler left the package's .wasm files behind, serve them and set env.wasm.wasmPaths to their folder.";
-  throw new Error(`${messageOf(cause)}. ${advice}`, { cause });
+  if (!isObject(paths)) throw wrong('env.wasm.wasmPaths', paths, 'a URL prefix, or an object with wasm');
+  if (paths.wasm == null) return undefined;
+  if (!isAddress(paths.wasm)) throw wrong('env.wasm.wasmPaths.wasm', paths.wasm, 'a URL');
+  const [wasm, isNamed] = [String(paths.wasm), name.endsWith('.wasm')];
+  if (!isNamed && /^(blob|data):/.test(wasm)) return undefined;
+  const address = isNamed ? paths.wasm : wasm.replace(/[^/\\?]*(\?.*)?$/s, name);
+  return { address, isNamed, isIncumbent: INCUMBENT.test(wasm) };
+}
+
+/** An app may have a `worker.js` of its own, or a copy from another version, and neither would ever answer. */
+async function isOurScript(address: Address, name: string, signal: AbortSignal): Promise<boolean> {
+  const text = await readFile(address, { signal }).then(
+    (bytes) => new TextDecoder().decode(bytes),
+    () => (signal.throwIfAborted(), ''),
+  );
+  return text.includes(`weft-onnx ${env.versions.weft} ${name}`);
+}
+
+const scripts = new Map<string, string>();
+
+/** The URL of a worker's script: under `env.wasm.wasmPaths` if it is there, or else the package's own. */
+export async function findScript(name: 'worker.js' | 'helper.js', signal: AbortSignal): Promise<string> {
+  if (scripts.has(name)) return scripts.get(name)!;
+  const [configured, own] = [configuredFile(name), placesOf(name, FILES[name])];
+  // A place that the bundler gave needs no second look.
+  const certain = own.length === 1 && bundled(FILES[name]) !== undefined ? own.pop() : undefined;
+  for (const place of configured && !configured.isIncumbent ? [configured.address, ...own] : own) {
+    if (await isOurScript(place, name, signal)) return scripts.set(name, toUrl(place).href).get(name)!;
+  }
+  if (certain === undefined) throw new Error(`${name} was not found. ${ADVICE}`);
+  return scripts.set(name, certain).get(name)!;
 }

@@ -3,11 +3,11 @@ import { Channel, type PageSide, type WorkerSide } from './channel.js';
 import type { HostTensor } from './core.js';
 import { bytesOf, copyOf } from './elements.js';
 import type { Cancellable, Description, Engine, EngineOptions, FileLoader, Job, Outcome } from './engine.js';
-import { locate } from './package-files.js';
+import { findScript } from './package-files.js';
 import { withinInitTimeout } from './start.js';
 import type { ThreadRequest } from './threads.js';
 import { ignore, untilAborted } from './waiting.js';
-import { failureOf, spawn } from './workers.js';
+import { spawn, type Thread } from './workers.js';
 
 let starting: Promise<EngineWorker> | undefined;
 
@@ -15,19 +15,23 @@ export class EngineWorker {
   readonly channel: Channel<WorkerSide, PageSide>;
   /** Added to the worker's times to give the page's. */
   clockOffset = 0;
+  private readonly worker: Thread;
   private readonly loaders = new Map<number, FileLoader>();
   private nextModel = 0;
 
-  private constructor(private readonly worker: Worker) {
-    this.channel = new Channel<WorkerSide, PageSide>(worker, {
-      loadFiles: (model, locations) => this.loaders.get(model)!(locations),
-    });
-    worker.onerror = (event) => this.stop(failureOf(event));
+  private constructor(script: string) {
+    this.worker = spawn(script, (failure) => this.stop(failure));
+    this.channel = new Channel<WorkerSide, PageSide>(
+      this.worker,
+      { loadFiles: (model, locations) => this.loaders.get(model)!(locations) },
+      (isWaiting) => this.worker.holdProcess?.(isWaiting),
+    );
   }
 
   static start(module: WebAssembly.Module): Promise<EngineWorker> {
     starting ??= withinInitTimeout(async (signal) => {
-      const self = new EngineWorker(spawn(locate(new URL('./worker.js', import.meta.url))));
+      if (typeof Worker !== 'function') throw new Error('workers cannot be started here');
+      const self = new EngineWorker(await findScript('worker.js', signal));
       const { timeOrigin } = await untilAborted(self.channel.call('start', module), signal).catch((error: Error) => {
         self.stop(error);
         throw error;

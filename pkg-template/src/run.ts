@@ -1,5 +1,5 @@
 // One call of `session.run`: its arguments checked against the model's names, and the means to cancel it.
-import { checkOptions, checkSignal, isObject, oneOf, show, wrong } from './checks.js';
+import { checkOptions, checkSignal, detached, isDetached, isObject, oneOf, show, wrong } from './checks.js';
 import { copyOf } from './elements.js';
 import type { Log } from './log.js';
 import { isDeviceLocation } from './tensor.js';
@@ -20,9 +20,17 @@ const RUN_OPTIONS = new Set([
 const isTensor = (value: unknown): value is Tensor =>
   typeof value === 'object' && value !== null && 'type' in value && 'dims' in value;
 
+function checkAttached(role: string, name: string, tensor: Tensor): void {
+  const { location, dims } = tensor;
+  if (isDeviceLocation(location) || location === 'none' || !isDetached(tensor.data)) return;
+  const size = Array.isArray(dims) ? dims.reduce((product, length) => product * length, 1) : 0;
+  throw detached(`The ${role} ${show(name)}`, size ? ` Its dims need data of length ${size}, not 0.` : '');
+}
+
 function checkTensor(role: string, name: string, value: unknown): Tensor {
   if (!isTensor(value)) throw wrong(`The ${role} ${show(name)}`, value, 'a Tensor');
   if (value.location === 'none') throw new Error(`The ${role} ${show(name)} is a disposed tensor.`);
+  checkAttached(role, name, value);
   return value;
 }
 
@@ -93,6 +101,12 @@ export class Signature {
       checkSignal(run.options.signal);
     }
     return run;
+  }
+
+  /** Names a tensor whose buffer was given away after the call, while its run still needed it. */
+  checkAttached({ feeds, fetches, targets }: Run): void {
+    feeds.forEach((feed, index) => checkAttached('input', this.inputNames[index], feed));
+    targets?.forEach((target, index) => target && checkAttached('fetch', this.outputNames[fetches[index]], target));
   }
 
   private checkFeeds(feeds: unknown): Tensor[] {

@@ -8,7 +8,7 @@ import { type Choice, type Handler, openModel, prefetch, providerNames } from '.
 import { RunQueue } from './queue.js';
 import { type Run, Signature } from './run.js';
 import { applyEnv, startCore } from './start.js';
-import type { InferenceSession } from './types/session.js';
+import type { InferenceSession, WeftSession } from './types/session.js';
 import type { Tensor } from './types/tensor.js';
 import { ignore, untilAborted } from './waiting.js';
 
@@ -20,14 +20,13 @@ function logExtra(log: Log, extra: [string, string][]): void {
   for (const [key, value] of extra) log.verbose(`extra ${show(key)} = ${show(value)} is not a setting of the engine`);
 }
 
-export class Session implements InferenceSession {
+export class Session implements WeftSession {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
   placement: readonly InferenceSession.NodePlacement[] = [];
   private placed?: Handler['nodes'];
-  private readonly handler: Handler;
   private readonly signature: Signature;
   private readonly queue: RunQueue;
   private releasing?: Promise<void>;
@@ -38,7 +37,7 @@ export class Session implements InferenceSession {
     private readonly core: Core | undefined,
     private readonly log: Log,
   ) {
-    const handler = (this.handler = choice.handler);
+    const { handler } = choice;
     this.inputMetadata = handler.inputs;
     this.outputMetadata = handler.outputs;
     this.inputNames = handler.inputs.map(({ name }) => name);
@@ -46,10 +45,19 @@ export class Session implements InferenceSession {
     this.followPlacement();
     // Copies, since callers sort the public lists in place.
     this.signature = new Signature([...this.inputNames], [...this.outputNames]);
-    this.queue = new RunQueue((run) => handler.run(run));
+    this.queue = new RunQueue((run) => {
+      // Unlike feeds, preallocated outputs cannot be copied while they wait.
+      if (run.targets) this.signature.checkAttached(run);
+      return handler.run(run);
+    });
   }
 
-  static async create(source: unknown, ...rest: unknown[]): Promise<InferenceSession> {
+  /** transformers.js 2 and 3 free a session through this private member of onnxruntime-web's. */
+  get handler(): { dispose(): Promise<void> } {
+    return { dispose: () => this.release() };
+  }
+
+  static async create(source: unknown, ...rest: unknown[]): Promise<WeftSession> {
     const [file, given] = splitArguments(source, rest);
     const options: Options = { ...checkOptions('options', given as Options | undefined) };
     checkCallback('onProgress', options.onProgress);
@@ -58,6 +66,7 @@ export class Session implements InferenceSession {
 
     const downloads = new AbortController();
     const model = new Model(file, options, downloads.signal);
+    model.checkAttached();
     const opening = Session.open(model, options);
     try {
       return await untilAborted(opening, signal);
@@ -69,6 +78,7 @@ export class Session implements InferenceSession {
           async () => (await model.streaming)?.parsed.free(),
         )
         .catch(ignore);
+      if (!signal?.aborted) model.checkAttached();
       throw error;
     }
   }
@@ -102,9 +112,7 @@ export class Session implements InferenceSession {
     if (run.options) this.applyOptions(run, run.options);
     const start = run.log.isVerbose ? performance.now() : undefined;
     const submitted = this.queue.submit(run);
-    const outputs: Tensor[] = Array.isArray(submitted)
-      ? submitted
-      : await submitted.finally(() => this.followPlacement());
+    const outputs: Tensor[] = Array.isArray(submitted) ? submitted : await this.settle(run, submitted);
     if (start !== undefined) run.log.verbose(`Ran in ${since(start)}`);
     return Object.fromEntries(outputs.map((output, index) => [this.outputMetadata[run.fetches[index]].name, output]));
   }
@@ -120,7 +128,7 @@ export class Session implements InferenceSession {
     }
     let found: InferenceSession.Difference | null | undefined;
     await this.queue.submit(this.signature.parse(feeds, undefined, undefined, this.log), async (run) => {
-      found = await this.handler.findDifference?.(run, { absolute, relative });
+      found = await this.choice.handler.findDifference?.(run, { absolute, relative });
       return [];
     });
     if (found === undefined) throw new Error('findDifference needs a session whose provider is webgpu or webnn.');
@@ -129,19 +137,31 @@ export class Session implements InferenceSession {
 
   release(): Promise<void> {
     return (this.releasing ??= this.queue.idle.then(async () => {
-      await this.handler.release();
+      await this.choice.handler.release();
       this.log.verbose('Released');
     }));
   }
 
   startProfiling(): void {
     this.checkAlive();
-    this.handler.startProfiling();
+    this.choice.handler.startProfiling();
   }
 
   endProfiling(): InferenceSession.TraceEvent[] {
     this.checkAlive();
-    return this.handler.endProfiling();
+    return this.choice.handler.endProfiling();
+  }
+
+  private async settle(run: Run, work: Promise<Tensor[]>): Promise<Tensor[]> {
+    try {
+      return await work;
+    } catch (error) {
+      // All that the platform says of a detached buffer, wherever it is met.
+      if (error instanceof TypeError) this.signature.checkAttached(run);
+      throw error;
+    } finally {
+      this.followPlacement();
+    }
   }
 
   /** A device may hand nodes on during a run. */

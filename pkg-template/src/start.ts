@@ -1,11 +1,10 @@
 // Finding, compiling and starting the wasm, once for the page. A start that fails is forgotten, so it can be retried.
-import { checkChoice, isObject, messageOf, show, wrong } from './checks.js';
+import { checkAttached, checkChoice, messageOf, show, wrong } from './checks.js';
 import { Core } from './core.js';
 import { env } from './env.js';
-import { type Address, compileBytes, compileFile, isAddress, isInMemory, isNode, viewOf } from './files.js';
+import { compileBytes, compileFile, isInMemory, isNode, viewOf } from './files.js';
 import { pageLog } from './log.js';
-import { compileOwn, locate } from './package-files.js';
-import type { ThreadRequest } from './threads.js';
+import { compileOwn, configuredFile, findScript } from './package-files.js';
 import { untilAborted } from './waiting.js';
 import { canHaveThreads } from './workers.js';
 
@@ -20,33 +19,12 @@ function supports(...opcode: number[]): boolean {
 const SWIZZLE = [0x0e];
 const RELAXED_SWIZZLE = [0x80, 0x02];
 
-/** The URLs are written out in full, because that is the form that bundlers recognise. */
-const BUILDS = {
-  relaxed: () => new URL('./weft-relaxed.wasm', import.meta.url),
-  simd: () => new URL('./weft-simd.wasm', import.meta.url),
-  'relaxed-threads': () => new URL('./weft-relaxed-threads.wasm', import.meta.url),
-  'simd-threads': () => new URL('./weft-simd-threads.wasm', import.meta.url),
-};
-
 function chooseInstructions(): 'relaxed' | 'simd' {
   const wanted = checkChoice('env.wasm.simd', env.wasm.simd ?? true, [true, false, 'fixed', 'relaxed']);
   if ((wanted === true || wanted === 'relaxed') && supports(...RELAXED_SWIZZLE)) return 'relaxed';
   if (wanted === 'relaxed') throw new Error('env.wasm.simd is "relaxed", but this platform has no relaxed SIMD.');
   if (!supports(...SWIZZLE)) throw new Error('Weft needs WebAssembly SIMD, which this platform lacks.');
   return 'simd';
-}
-
-/** Settings made for onnxruntime-web stay in apps that move to Weft. Its files are not worth downloading to find out. */
-const INCUMBENT = /onnxruntime-web(@[^/]*)?\/|ort-wasm[^/]*$/;
-
-/** The file that `env.wasm.wasmPaths` leads to, and whether it was named outright. */
-function configuredFile(name: string): { address: Address; isNamed: boolean } | undefined {
-  const paths: unknown = env.wasm.wasmPaths ?? {};
-  if (typeof paths === 'string') return paths ? { address: paths + name, isNamed: false } : undefined;
-  if (!isObject(paths)) throw wrong('env.wasm.wasmPaths', paths, 'a URL prefix, or an object with wasm');
-  if (paths.wasm == null) return undefined;
-  if (!isAddress(paths.wasm)) throw wrong('env.wasm.wasmPaths.wasm', paths.wasm, 'a URL');
-  return { address: paths.wasm, isNamed: true };
 }
 
 async function instantiate(module: WebAssembly.Module): Promise<Core> {
@@ -58,7 +36,7 @@ async function instantiate(module: WebAssembly.Module): Promise<Core> {
 async function load(signal: AbortSignal): Promise<Core> {
   const instructions = chooseInstructions();
   const build = canHaveThreads() && env.wasm.numThreads !== 1 ? (`${instructions}-threads` as const) : instructions;
-  const name = `weft-${build}.wasm`;
+  const name = `weft-${build}.wasm` as const;
   const passOver = (setting: string) => (error: unknown) => {
     signal.throwIfAborted();
     pageLog.warn(`Passing over env.wasm.${setting} for the package's own ${name}: ${messageOf(error)}`);
@@ -68,12 +46,13 @@ async function load(signal: AbortSignal): Promise<Core> {
   const binary: unknown = env.wasm.wasmBinary;
   if (binary != null) {
     if (!isInMemory(binary)) throw wrong('env.wasm.wasmBinary', binary, 'an ArrayBuffer or a Uint8Array');
+    checkAttached('env.wasm.wasmBinary', binary);
     const core = await compileBytes(viewOf(binary)).then(instantiate).catch(passOver('wasmBinary'));
     if (core) return core;
   }
 
   const file = configuredFile(name);
-  if (file && INCUMBENT.test(String(file.address))) {
+  if (file?.isIncumbent) {
     pageLog.info(`Passing over env.wasm.wasmPaths, which leads to onnxruntime-web's files.`);
   } else if (file) {
     pageLog.verbose(`Loading ${show(String(file.address))}`);
@@ -85,12 +64,12 @@ async function load(signal: AbortSignal): Promise<Core> {
   }
 
   pageLog.verbose(`Loading ${name}`);
-  const module = await compileOwn(BUILDS[build](), signal);
+  const module = await compileOwn(name, signal);
   return instantiate(module).catch(async (error: unknown) => {
     // Shared memory is reserved whole, which a phone may refuse.
     if (build === instructions || !(error instanceof RangeError)) throw error;
     pageLog.warn(`Going on without threads: ${messageOf(error)}`);
-    return instantiate(await compileOwn(BUILDS[instructions](), signal));
+    return instantiate(await compileOwn(`weft-${instructions}.wasm`, signal));
   });
 }
 
@@ -130,8 +109,14 @@ export function applyEnv(core: Core): void {
   env.wasm.numThreads = core.call(({ checkEnv }) => checkEnv(env, cores, core.isThreaded && canHaveThreads()));
 }
 
-/** What `applyEnv` settled on. */
-export const threadRequest = (): ThreadRequest => ({
-  count: env.wasm.numThreads ?? 1,
-  script: locate(new URL('./helper.js', import.meta.url)).href,
-});
+/** Starts as many helpers as `applyEnv` settled on. Gives the reason if one does not start. */
+export async function startHelpers(host: Pick<Core, 'useThreads'>): Promise<string | undefined> {
+  const count = env.wasm.numThreads ?? 1;
+  let script = '';
+  try {
+    if (count > 1) script = await withinInitTimeout((signal) => findScript('helper.js', signal));
+  } catch (error) {
+    return messageOf(error);
+  }
+  return host.useThreads({ count, script });
+}

@@ -76,7 +76,9 @@ export class TensorRecord {
       this.dims = dims === undefined ? [(data as Tensor.DataType).length * perItem] : (dims as number[]);
       this.size = elements.checkDims(this.dims);
     }
-    if (this.cpuData) elements.checkLength(this.type, this.dims, this.size, this.cpuData.length);
+    if (!this.cpuData) return;
+    elements.checkLength(this.type, this.dims, this.size, this.cpuData.length);
+    Object.defineProperty(this, 'data', OWN_DATA);
   }
 
   static async fromImage(image: ImageSource, options?: TensorFromUrlOptions): Promise<TensorRecord> {
@@ -142,6 +144,7 @@ export class TensorRecord {
     if (this.device?.downloading) throw new Error('The tensor cannot be disposed while it is being downloaded.');
     this.cpuData = undefined;
     this.dataLocation = 'none';
+    Reflect.deleteProperty(this, 'data');
     this.releaseDevice();
   }
 
@@ -194,6 +197,7 @@ export class TensorRecord {
     const data = elements.checkTypedArray('The download', this.type as Tensor.CpuPinnedDataTypes, await download());
     elements.checkLength(this.type, this.dims, this.size, data.length);
     this.dataLocation = 'cpu';
+    Object.defineProperty(this, 'data', OWN_DATA);
     return (this.cpuData = data);
   }
 
@@ -216,6 +220,9 @@ export class TensorRecord {
     if (this.dataLocation === 'none') throw new Error('The tensor is disposed.');
   }
 }
+
+/** transformers.js 2 copies a tensor's own members. `data` is one only while reading it cannot throw. */
+const OWN_DATA = { ...Object.getOwnPropertyDescriptor(TensorRecord.prototype, 'data'), enumerable: true };
 
 // Consoles and test frameworks show a value under its class's name.
 Object.defineProperty(TensorRecord, 'name', { value: 'Tensor' });

@@ -33,7 +33,7 @@ export class Helpers {
     const { module, memory, starts } = this;
     const known = starts.length;
     for (let thread = known + 1; thread < count; thread++) {
-      starts.push(enlist(new URL(script), { module, memory, thread }).then(() => undefined, messageOf));
+      starts.push(enlist(script, { module, memory, thread }).then(() => undefined, messageOf));
     }
     let timer: ReturnType<typeof setTimeout> | undefined;
     const expiry = new Promise<undefined[]>((resolve) => (timer = setTimeout(resolve, PATIENCE_MS, [])));

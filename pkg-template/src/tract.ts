@@ -1,11 +1,12 @@
 // The entry `weft-onnx/tract`. Importing it registers the execution provider `tract`; its wasm is fetched on first use.
 import makeGlue from '../generated/tract-factory.js';
 import type { Session } from '../generated/tract.js';
+import { compileFirst, placesOf } from './bundlers.js';
 import { messageOf } from './checks.js';
 import { bytesOf, fromBytes } from './elements.js';
 import { eachExternalFile } from './external-data.js';
-import { compileFile, readFile } from './files.js';
-import { type InferenceSession, type InferenceSessionHandler, registerBackend, Tensor } from './index.js';
+import { readFile } from './files.js';
+import { env, type InferenceSession, type InferenceSessionHandler, registerBackend, Tensor } from './index.js';
 
 /** A tensor as it crosses into tract and back. */
 interface Value {
@@ -91,7 +92,11 @@ registerBackend(
   'tract',
   {
     async init() {
-      compiled = await compileFile(new URL('./weft-tract.wasm', import.meta.url));
+      const name = 'weft-tract.wasm';
+      const places = placesOf(name, () => new URL('./weft-tract.wasm', import.meta.url));
+      // Last, since a folder that was set for the main engine need not hold this file.
+      if (typeof env.wasm.wasmPaths === 'string') places.push(env.wasm.wasmPaths + name);
+      compiled = await compileFirst(name, places);
     },
     createInferenceSessionHandler: open,
   },

@@ -20,7 +20,7 @@ import { addRun, reportKernels } from './profile.js';
 import type { Handler, Provider } from './providers.js';
 import { EngineWorker } from './proxy.js';
 import type { Run } from './run.js';
-import { startCore, threadRequest } from './start.js';
+import { startCore, startHelpers } from './start.js';
 import { type DeviceLocation, DEVICES, isDeviceLocation, TensorRecord } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import type { Tensor } from './types/tensor.js';
@@ -198,7 +198,7 @@ export function engineOptions({ graphOptimizationLevel, freeDimensionOverrides }
 }
 
 async function startThreads(host: Pick<Core, 'useThreads'>, log: Log): Promise<void> {
-  const failure = await host.useThreads(threadRequest());
+  const failure = await startHelpers(host);
   if (failure) log.warn(`Going on with fewer threads than env.wasm.numThreads: ${failure}`);
 }
 
@@ -206,6 +206,7 @@ async function startThreads(host: Pick<Core, 'useThreads'>, log: Log): Promise<v
 export async function bytesAndThreads(model: Model, host: Pick<Core, 'useThreads'>, log: Log): Promise<Uint8Array> {
   const [bytes] = await Promise.all([model.bytes(), startThreads(host, log)]);
   model.signal.throwIfAborted();
+  model.checkAttached();
   return bytes;
 }
 
@@ -214,6 +215,7 @@ async function openEngine(model: Model, options: Options, log: Log): Promise<Eng
   if (model.streaming) {
     const [{ core, parsed }] = await Promise.all([model.streaming, startThreads(await startCore(), log)]);
     model.signal.throwIfAborted();
+    model.checkAttached();
     model.streaming = undefined;
     return LocalEngine.from(core, parsed, forEngine);
   }

@@ -2,12 +2,13 @@
 import { Channel, type PageSide, type WorkerSide } from './channel.js';
 import { Core } from './core.js';
 import { LocalEngine } from './engine.js';
+import { port } from './parent.js';
 
 let core: Core;
 const engines = new Map<number, LocalEngine>();
 const running = new Map<number, AbortController>();
 
-const page: Channel<PageSide, WorkerSide> = new Channel<PageSide, WorkerSide>(self as unknown as Worker, {
+const page: Channel<PageSide, WorkerSide> = new Channel<PageSide, WorkerSide>(port, {
   async start(module) {
     core = await Core.instantiate(module);
     return { timeOrigin: performance.timeOrigin };

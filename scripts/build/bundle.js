@@ -24,6 +24,14 @@ const locatedAt = (address) => ({
 /** @type {BuildOptions} */
 const ESM = { format: 'esm' };
 
+/**
+ * The package tells its workers' scripts from an app's files of the same names by this line.
+ * @param {string} name
+ * @param {string} version
+ * @returns {BuildOptions}
+ */
+const signed = (name, version) => ({ ...ESM, banner: { js: `/*! weft-onnx ${version} ${name} */` } });
+
 /** @type {BuildOptions} */
 const COMMON_JS = {
   format: 'cjs',
@@ -61,8 +69,8 @@ export async function writeScripts(folder, { version, dev, tract }) {
     ['index', ESM],
     ['index', COMMON_JS],
     ['index', GLOBAL],
-    ['worker', ESM],
-    ['helper', ESM],
+    ['worker', signed('worker.js', version)],
+    ['helper', signed('helper.js', version)],
   ];
   if (tract) {
     bundles.push(['tract', { ...ESM, plugins: [mainEntryAt('./index.js')] }]);

@@ -1,6 +1,6 @@
 // What the tools of the npm world make of the packed tarball: its manifest and its types.
 import assert from 'node:assert/strict';
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
@@ -30,6 +30,7 @@ test("the checkout's manifest, which a git install reads, leads where the packag
     'version',
     'type',
     'engines',
+    'dependencies',
     'sideEffects',
     'main',
     'module',
@@ -71,3 +72,16 @@ for (const [title, name, options] of [
     assert.equal(typeErrors(join(folder, name), options), '');
   });
 }
+
+test("what `create` gives has Weft's additions, and passes for onnxruntime-common's session", () => {
+  const program = `
+    import type * as common from 'onnxruntime-common';
+    import { env, InferenceSession } from 'onnxruntime-web';
+    const session = await InferenceSession.create('model.onnx');
+    export const lengths = [session.placement.length, session.endProfiling().length, env.versions.weft.length];
+    export const difference = await session.findDifference({});
+    export const plain: InferenceSession = session;
+    export const theirs: common.InferenceSession = session;`;
+  writeFileSync(join(folder, 'additions.ts'), program);
+  assert.equal(typeErrors(join(folder, 'additions.ts'), { ...BUNDLER, skipLibCheck: true }), '');
+});

@@ -116,3 +116,16 @@ class Echo implements InferenceSessionHandler {
 
 const backend: Backend = { init: async () => {}, createInferenceSessionHandler: async () => new Echo() };
 registerBackend('echo', backend, 1);
+
+/** What an app's own tests pass in the place of a session. */
+export const standIn: InferenceSession = {
+  inputNames: ['x'],
+  outputNames: ['y'],
+  inputMetadata: [],
+  outputMetadata: [],
+  run: async () => ({ y: new Tensor('float32', [1]) }),
+  release: async () => {},
+  startProfiling() {},
+  endProfiling() {},
+};
+export const versions: Env['versions'] = { common: '1.31.1' };

@@ -1,5 +1,5 @@
 // An app as a user would have it: outside the checkout, with the packed tarball installed, and built by real bundlers.
-import { cpSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -38,6 +38,16 @@ export function emptyApp() {
   return folder;
 }
 
+export const NPM_INSTALL = ['install', '--loglevel=error', '--prefer-offline', '--no-audit', '--no-fund'];
+
+/**
+ * Gives the path of the package's tarball.
+ * @param {string} folder
+ */
+export async function packInto(folder) {
+  return join(folder, (await capture('npm', ['pack', '--silent', PACKAGE], { cwd: folder })).trim());
+}
+
 /**
  * A project with a copy of the folder `sources`, and the tarball installed under each of `names`.
  * `withClients` links the app packages into it too.
@@ -46,12 +56,13 @@ export function emptyApp() {
 export async function createApp(sources, { names = ['weft-onnx'], withClients = false } = {}) {
   const folder = emptyApp();
   cpSync(sources, folder, { recursive: true });
-  const tarball = join(folder, (await capture('npm', ['pack', '--silent', PACKAGE], { cwd: folder })).trim());
-  await run('npm', ['install', '--silent', ...names.map((name) => `${name}@file:${tarball}`)], { cwd: folder });
+  const tarball = await packInto(folder);
+  await run('npm', [...NPM_INSTALL, ...names.map((name) => `${name}@file:${tarball}`)], { cwd: folder });
   if (withClients) {
     const packages = await appPackages();
     for (const name of readdirSync(packages).filter((name) => !name.startsWith('.'))) {
-      symlinkSync(join(packages, name), join(folder, 'node_modules', name));
+      const link = join(folder, 'node_modules', name);
+      if (!existsSync(link)) symlinkSync(join(packages, name), link);
     }
   }
   return { folder, tarball };

@@ -22,7 +22,7 @@ export async function loadClassifier(provider, transfer) {
   const labels = await downloadJson(`${FOLDER}/labels.json`, transfer);
   const device = await openDevice(provider);
   const options = { signal: transfer.signal, executionProviders: [device.provider] };
-  /** @type {InferenceSession[]} */
+  /** @type {import('weft-onnx').WeftSession[]} */
   const sessions = [];
   const close = () => Promise.all(sessions.map((session) => session.release())).then(device.close);
   try {

@@ -37,7 +37,7 @@ export async function describe({ source, externalData }, transfer) {
 
 /**
  * The nodes, grouped by where they ran and why.
- * @param {InferenceSession['placement']} placement
+ * @param {import('weft-onnx').WeftSession['placement']} placement
  */
 function groupsOf(placement) {
   /** @type {Map<string, { provider: string, reason?: string, nodes: InferenceSession.NodePlacement[] }>} */

@@ -22,7 +22,7 @@ export function backendPicker(fieldset, type = 'radio') {
 
 /**
  * Where a session's nodes ran, as in "28 on WebGPU, 2 on CPU".
- * @param {import('weft-onnx').InferenceSession['placement']} placement
+ * @param {import('weft-onnx').WeftSession['placement']} placement
  */
 export function whereRun(placement) {
   const counts = Object.keys(LABELS).map((name) => [

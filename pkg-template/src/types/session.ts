@@ -228,13 +228,13 @@ export declare namespace InferenceSession {
   }
 }
 
+/** Weft's additions are optional here, so that a stand-in written for onnxruntime-web is a session too. */
 export interface InferenceSession {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
-  /** An entry for each node that does work at run time. */
-  readonly placement: readonly InferenceSession.NodePlacement[];
+  readonly placement?: WeftSession['placement'];
 
   /** Computes every output. Runs that overlap are queued, each with the data that its feeds held at the call. */
   run(feeds: InferenceSession.FeedsType, options?: InferenceSession.RunOptions): Promise<InferenceSession.ReturnType>;
@@ -245,16 +245,26 @@ export interface InferenceSession {
     options?: InferenceSession.RunOptions,
   ): Promise<InferenceSession.ReturnType>;
 
+  findDifference?: WeftSession['findDifference'];
+
+  /** Waits for unfinished runs, then frees the model. */
+  release(): Promise<void>;
+
+  startProfiling(): void;
+  endProfiling(): void;
+}
+
+/** What `create` gives: a session that has every one of Weft's additions. */
+export interface WeftSession extends InferenceSession {
+  /** An entry for each node that does work at run time. */
+  readonly placement: readonly InferenceSession.NodePlacement[];
+
   /** Runs the model on its devices and on the CPU, and gives the first node whose results differ, or null. */
   findDifference(
     feeds: InferenceSession.FeedsType,
     tolerance?: InferenceSession.Tolerance,
   ): Promise<InferenceSession.Difference | null>;
 
-  /** Waits for unfinished runs, then frees the model. */
-  release(): Promise<void>;
-
-  startProfiling(): void;
   /** Stops profiling, and gives the events of the runs that finished meanwhile. */
   endProfiling(): InferenceSession.TraceEvent[];
 }
@@ -264,13 +274,13 @@ export interface InferenceSessionFactory {
   create(
     model: string | URL | Blob | Response | Uint8Array | ArrayBufferLike,
     options?: InferenceSession.SessionOptions,
-  ): Promise<InferenceSession>;
+  ): Promise<WeftSession>;
   create(
     buffer: ArrayBufferLike,
     byteOffset: number,
     byteLength?: number,
     options?: InferenceSession.SessionOptions,
-  ): Promise<InferenceSession>;
+  ): Promise<WeftSession>;
 }
 
 export const InferenceSession: InferenceSessionFactory = Session;
