@@ -9,7 +9,7 @@ use crate::kernel::winograd::{POINTS, transform_weights};
 use crate::plan::{typed, typed_mut};
 use crate::planner::{Planner, Task};
 use crate::view::View;
-use weft_graph::{DType, Dim, Fact, Prim, Result, Window};
+use weft_graph::{DType, Dim, Fact, Prim, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Packing {
@@ -32,11 +32,10 @@ pub enum Packing {
 
 /// With few channels the transforms cost more than they save. With many, or on a small image, the time goes on fetching
 /// weights, which are four times the size.
-fn suits_winograd(window: &Window, x: &Fact, weights: &Fact) -> bool {
+fn suits_winograd(x: &Fact, weights: &Fact) -> bool {
     let Some(&[features @ (8..), channels @ (8..), 3, 3]) = weights.sizes().as_deref() else { return false };
     let is_small = |axis| x.dim(axis).size().is_some_and(|size| size < 8);
-    let is_plain = window.strides.iter().chain(&window.dilations).all(|&step| step == 1);
-    is_plain && features * channels <= 256 * 256 && !is_small(2) && !is_small(3)
+    features * channels <= 256 * 256 && !is_small(2) && !is_small(3)
 }
 
 /// Weights are packed at load, when inference may not have checked them: it waits for the other operand's rank.
@@ -70,7 +69,7 @@ impl Packing {
             {
                 Packing::Depthwise
             }
-            Prim::Conv { ref window, groups: 1 } if is_float && suits_winograd(window, x, weights) => Packing::Winograd,
+            Prim::Conv { winograd: true, .. } if is_float && suits_winograd(x, weights) => Packing::Winograd,
             Prim::Conv { groups, .. } if is_float => Packing::Conv { arithmetic: Arithmetic::Float, groups },
             Prim::IntConv { groups, .. } => Packing::Conv { arithmetic: Arithmetic::for_bytes(), groups },
             Prim::ConvTranspose { groups, .. } if is_float => Packing::ConvTranspose { groups },

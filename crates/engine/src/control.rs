@@ -45,6 +45,16 @@ pub struct Repetition {
     scanned: Vec<Fact>,
     /// Carried values stay on their device from turn to turn.
     wants: Vec<Want>,
+    /// Whether the body never ends the loop early, so that its number of turns is known before the first.
+    is_counted: bool,
+}
+
+fn keeps_going(body: &Graph) -> bool {
+    let (producers, mut condition) = (body.producers(), body.outputs[0]);
+    while let Some(node) = producers[condition.0].map(|at| &body.nodes[at]).filter(|node| node.prim.is_reshape()) {
+        condition = node.inputs[0];
+    }
+    condition == body.inputs[1] || body.fact(condition).scalar().is_some_and(|known| known != 0.0)
 }
 
 impl Repetition {
@@ -52,7 +62,9 @@ impl Repetition {
         let scanned: Vec<Fact> = body.outputs[1 + carried..].iter().map(|&slice| body.fact(slice).loosened()).collect();
         let wants = [(Want::Host, 1), (Want::Device, carried), (Want::Host, scanned.len())];
         let wants = wants.into_iter().flat_map(|(want, count)| repeat_n(want, count)).collect();
-        Ok(Repetition { body: Program::new(Rc::unwrap_or_clone(body), loader, context)?, carried, scanned, wants })
+        let is_counted = keeps_going(&body);
+        let body = Program::new(Rc::unwrap_or_clone(body), loader, context)?;
+        Ok(Repetition { body, carried, scanned, wants, is_counted })
     }
 
     /// What the loop needs of each of its inputs.
@@ -82,7 +94,8 @@ impl Repetition {
             arguments.extend(carried.drain(..).chain(captures.iter().cloned()));
             let mut results = self.body.run(arguments, &self.wants, shared, context).await?;
             for (scan, slice) in scans.iter_mut().zip(results.drain(1 + self.carried..)) {
-                append(scan, &slice.into_host().await?).map_err(blame)?;
+                let fewest = if self.is_counted { turns } else { turn + 1 };
+                append(scan, &slice.into_host().await?, fewest).map_err(blame)?;
             }
             carried = results.split_off(1);
             condition = single(&results.remove(0).into_host().await?, "the condition").map_err(blame)?;
@@ -105,9 +118,10 @@ pub fn single(tensor: &Tensor, what: &str) -> Result<i64> {
 /// allocations could exhaust memory in a place that cannot report it.
 const MAX_SCANNED_TURNS: usize = 1 << 22;
 
-fn append(scan: &mut Vec<Tensor>, slice: &Tensor) -> Result<()> {
-    ensure!(scan.len() < MAX_SCANNED_TURNS, "a loop collected more turns than the limit of {MAX_SCANNED_TURNS}");
-    checked_count(&[scan.len() + 1, slice.count()], slice.dtype().width())?;
+/// Refuses as soon as the `fewest` turns that the loop can take are too many.
+fn append(scan: &mut Vec<Tensor>, slice: &Tensor, fewest: i64) -> Result<()> {
+    ensure!(fewest <= MAX_SCANNED_TURNS as i64, "a loop collects more turns than the limit of {MAX_SCANNED_TURNS}");
+    checked_count(&[fewest as usize, slice.count()], slice.dtype().width())?;
     scan.try_reserve(1).map_err(|_| error!("out of memory"))?;
     scan.push(slice.reshaped(&[&[1], slice.shape()].concat())?);
     Ok(())

@@ -9,6 +9,7 @@ mod element;
 mod error;
 mod expr;
 mod fact;
+pub mod forest;
 pub mod geometry;
 mod graph;
 pub mod hash;

@@ -29,7 +29,7 @@ pub enum Prim {
     Expand,
     /// `start, limit, delta`
     Range,
-    /// `parts...`
+    /// `parts...`. A part with no length along `axis` may differ in its other sizes.
     Concat { axis: i64 },
     /// `x, pads, value, axes?`. Negative pads crop.
     Pad(PadMode),
@@ -70,8 +70,10 @@ pub enum Prim {
     /// With a format, each of the `G` experts is laid out as for `BlockMatMul`:
     /// `a, codes [G, N, blocks, block * bits / 8], ids, scales [G, N, blocks], zeros? [G, N, blocks]`.
     GroupedMatMul(Option<BlockFormat>),
-    /// `x, weights, bias?`
-    Conv { window: Window, groups: usize },
+    /// `x, weights, bias?`. If `winograd`, which only a rewrite sets, the weights are a constant 3×3 with one group and
+    /// no strides or dilations, and a backend may use Winograd's method. It must still keep an infinity or a NaN to
+    /// the windows that hold it.
+    Conv { window: Window, groups: usize, winograd: bool },
     /// `x, weights, x_zero, weight_zero`: as ConvInteger. `x_zero` has one element, and `weight_zero` has one or one
     /// for each output channel.
     IntConv { window: Window, groups: usize },

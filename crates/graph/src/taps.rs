@@ -1,6 +1,6 @@
 //! A resize is separable. This works out, once for every backend, what each output position of one axis reads.
 
-use crate::{Coordinates, Interpolation, Resize, Result, Rounding, Stretch, checked_count, try_filled};
+use crate::{Coordinates, Interpolation, Resize, Result, Rounding, Stretch, Target, checked_count, try_filled};
 
 /// For each output position of one axis, `width` source indices and their weights.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,8 +29,7 @@ impl Stretch {
         self.input == self.output && self.scale == 1.0 && self.region == [0.0, 1.0]
     }
 
-    /// Where output position `x` lies in the input. It is in float32, as in the runtimes that models are checked with:
-    /// the last bit decides which of two neighbours is nearest.
+    /// Where output position `x` lies in the input. It is in float32, as in the runtimes that models are checked with.
     fn locate(&self, coordinates: Coordinates, x: f32) -> f32 {
         let (input, output, scale) = (self.input as f32, self.output as f32, self.scale as f32);
         let [start, end] = self.region.map(|fraction| fraction as f32);
@@ -48,6 +47,39 @@ impl Stretch {
             Coordinates::TfCropAndResize => start * (input - 1.0) + x * (end - start) * (input - 1.0) / (output - 1.0),
         }
     }
+
+    /// The same for picking a neighbour, where a position that lies on a pixel or halfway between two must come out
+    /// exactly there.
+    fn locate_exactly(&self, coordinates: Coordinates, x: f64) -> f64 {
+        let (input, output) = (self.input as f64, self.output as f64);
+        let position = match coordinates {
+            Coordinates::PytorchHalfPixel | Coordinates::AlignCorners if self.output == 1 => 0.0,
+            Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (x + 0.5) / self.scale - 0.5,
+            Coordinates::HalfPixelSymmetric => (input - 1.0) / 2.0 + (x + 0.5 - output / 2.0) / self.scale,
+            Coordinates::AlignCorners => x * (input - 1.0) / (output - 1.0),
+            Coordinates::Asymmetric => x / self.scale,
+            Coordinates::TfHalfPixelForNearest => (x + 0.5) / self.scale,
+            // The region's ends are float32, and no exact ratio stands behind them.
+            Coordinates::TfCropAndResize => self.locate(coordinates, x as f32).into(),
+        };
+        let tie = (2.0 * position).round() / 2.0;
+        if (position - tie).abs() <= 4.0 * f64::EPSILON * input { tie } else { position }
+    }
+}
+
+/// The ratio that a float32 scale was rounded from, such as 1/3: the first convergent of its continued fraction that
+/// rounds to it.
+fn intended_ratio(scale: f64) -> f64 {
+    let (mut rest, mut earlier, mut ratio) = (scale, [0.0, 1.0], [1.0, 0.0]);
+    // Denominators grow at least as Fibonacci's numbers do, and pass float32's precision in fewer steps than this.
+    for _ in 0..32 {
+        (earlier, ratio) = (ratio, [0, 1].map(|part| rest.floor() * ratio[part] + earlier[part]));
+        if (ratio[0] / ratio[1]) as f32 == scale as f32 {
+            return ratio[0] / ratio[1];
+        }
+        rest = 1.0 / rest.fract();
+    }
+    scale
 }
 
 impl Rounding {
@@ -96,10 +128,12 @@ impl Resize {
         let (mut sources, mut weights) = (try_filled(0, count)?, try_filled(0.0, count)?);
         let mut outside = try_filled(false, stretch.output)?;
         let last = stretch.input.saturating_sub(1);
+        let scale = if self.target == Target::Scales { intended_ratio(stretch.scale) } else { stretch.scale };
+        let exact = Stretch { scale, ..*stretch };
         for (index, (sources, weights)) in sources.chunks_mut(width).zip(weights.chunks_mut(width)).enumerate() {
-            let position = match stretch.is_identity() {
-                true => index as f64,
-                false => stretch.locate(coordinates, index as f32).into(),
+            let position = match interpolation {
+                Interpolation::Nearest(_) => exact.locate_exactly(coordinates, index as f64),
+                _ => stretch.locate(coordinates, index as f32).into(),
             };
             let is_within = |position: f64| (0.0..=last as f64).contains(&position);
             outside[index] = coordinates == Coordinates::TfCropAndResize && !is_within(position);
@@ -119,5 +153,45 @@ impl Resize {
             }
         }
         Ok(Taps { width, sources, weights, outside })
+    }
+}
+
+#[test]
+fn nearest_pixels_match_whole_number_arithmetic() {
+    let roundings = [Rounding::HalfDown, Rounding::HalfUp, Rounding::Floor, Rounding::Ceil];
+    for (input, output) in (1..45i64).flat_map(|input| (2..70i64).map(move |output| (input, output))) {
+        let targets = [(Target::Sizes, output as f64), (Target::Scales, (output as f32 / input as f32).into())];
+        let (target, given) = targets[(input + output / 2) as usize % 2];
+        let rounding = roundings[(input / 2 + output) as usize % 4];
+        // Position `x` is `(x * step + start) / unit`.
+        for (coordinates, step, start, unit) in [
+            (Coordinates::HalfPixel, 2 * input, input - output, 2 * output),
+            (Coordinates::Asymmetric, input, 0, output),
+            (Coordinates::AlignCorners, input - 1, 0, output - 1),
+        ] {
+            let (interpolation, antialias, exclude_outside) = (Interpolation::Nearest(rounding), false, false);
+            let resize = Resize {
+                interpolation,
+                coordinates,
+                target,
+                axes: None,
+                antialias,
+                exclude_outside,
+                extrapolation: 0.0,
+            };
+            let stretch = resize.stretches(&[input as usize], &[given], &[]).unwrap()[0];
+            let nudge = match rounding {
+                Rounding::HalfDown => unit - 1,
+                Rounding::HalfUp => unit,
+                Rounding::Ceil => 2 * unit - 1,
+                _ => 0,
+            };
+            let source = |x: i64| (2 * (x * step + start) + nudge).div_euclid(2 * unit).clamp(0, input - 1) as usize;
+            // A scale that rounds down may lose a pixel, which aligned corners then depend on.
+            if stretch.output == output as usize {
+                let expected = Vec::from_iter((0..output).map(source));
+                assert_eq!(resize.taps(&stretch).unwrap().sources, expected, "{input} to {output} with {resize:?}");
+            }
+        }
     }
 }

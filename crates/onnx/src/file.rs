@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::source::Paged;
 use crate::{Bytes, Error, Result, Source};
 
-/// How deep subgraphs, and sequence and optional types, may nest.
+/// How deep subgraphs may nest within the main graph, and sequence and optional types within each other.
 pub const MAX_NESTING: usize = 32;
 /// The memory that nodes, names and attributes may take, weights aside: about a million nodes.
 pub const MAX_STRUCTURE_BYTES: u64 = 512 << 20;
@@ -13,15 +13,22 @@ pub const MAX_STRUCTURE_BYTES: u64 = 512 << 20;
 /// would otherwise let a tiny file describe an enormous graph.
 const MAX_EXPANSION: u64 = 256;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Nesting {
+    Graphs,
+    Types,
+}
+
 pub(crate) struct File {
     pub pages: Paged,
-    depth: usize,
+    /// By [`Nesting`].
+    depths: [usize; 2],
     spent: u64,
 }
 
 impl File {
     pub fn new(source: Rc<dyn Source>) -> File {
-        File { pages: Paged::new(source), depth: 0, spent: 0 }
+        File { pages: Paged::new(source), depths: [0; 2], spent: 0 }
     }
 
     pub fn size(&self) -> u64 {
@@ -88,16 +95,17 @@ impl File {
         Ok(())
     }
 
-    pub fn descend(&mut self) -> Result<()> {
-        self.depth += 1;
-        if self.depth > MAX_NESTING {
+    pub fn descend(&mut self, nesting: Nesting) -> Result<()> {
+        self.depths[nesting as usize] += 1;
+        // The outermost graph is no subgraph.
+        if self.depths[nesting as usize] > MAX_NESTING + usize::from(nesting == Nesting::Graphs) {
             return Err(Error(format!("the model nests too deeply: the nesting limit is {MAX_NESTING}")));
         }
         Ok(())
     }
 
-    pub fn ascend(&mut self) {
-        self.depth -= 1;
+    pub fn ascend(&mut self, nesting: Nesting) {
+        self.depths[nesting as usize] -= 1;
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use crate::file::File;
+use crate::file::{File, Nesting};
 use crate::flat::Table;
 use crate::{
     Attribute, AttributeValue, Data, Dim, Graph, Model, Node, Opset, Result, Tensor, Type, ValueInfo, canonical_domain,
@@ -33,7 +33,7 @@ fn opset(file: &mut File, table: Table) -> Result<Opset> {
 }
 
 fn graph(file: &mut File, table: Table) -> Result<Graph> {
-    file.descend()?;
+    file.descend(Nesting::Graphs)?;
     let mut initializers = file.children(table, 0, tensor)?;
     initializers.extend(file.children(table, 7, sparse_tensor)?);
     let values: HashMap<String, Table> =
@@ -44,7 +44,7 @@ fn graph(file: &mut File, table: Table) -> Result<Graph> {
         inputs: ports(file, table, 5, &values)?,
         outputs: ports(file, table, 6, &values)?,
     };
-    file.ascend();
+    file.ascend(Nesting::Graphs);
     Ok(graph)
 }
 
@@ -95,9 +95,9 @@ fn value_type(file: &mut File, parent: Table, slot: u16) -> Result<Type> {
             shape: file.child(value, 1)?.map(|shape| file.children(shape, 0, dim)).transpose()?,
         },
         [2] => {
-            file.descend()?;
+            file.descend(Nesting::Types)?;
             let element = value_type(file, value, 0)?;
-            file.ascend();
+            file.ascend(Nesting::Types);
             Type::Sequence(Box::new(element))
         }
         [3] => Type::Other("map"),

@@ -1,6 +1,6 @@
 //! Reads `.onnx` files: one function for each message of `onnx.proto`, matching on its field numbers.
 
-use crate::file::{File, corrupt};
+use crate::file::{File, Nesting, corrupt};
 use crate::wire::{Encoding, Field, Span};
 use crate::{
     Attribute, AttributeValue, Data, Dim, Error, Function, Graph, Model, Node, Opset, Result, Tensor, Type, ValueInfo,
@@ -78,7 +78,7 @@ fn function(file: &mut File, mut message: Span) -> Result<Function> {
 
 /// Adds to `graph`, since protobuf merges a message that occurs twice.
 fn graph(file: &mut File, mut message: Span, graph: &mut Graph) -> Result<()> {
-    file.descend()?;
+    file.descend(Nesting::Graphs)?;
     while let Some(field) = file.field(&mut message)? {
         match field.number {
             1 => push(file, field, &mut graph.nodes, node)?,
@@ -89,7 +89,7 @@ fn graph(file: &mut File, mut message: Span, graph: &mut Graph) -> Result<()> {
             _ => {}
         }
     }
-    file.ascend();
+    file.ascend(Nesting::Graphs);
     Ok(())
 }
 
@@ -185,13 +185,13 @@ fn value_type(file: &mut File, mut message: Span) -> Result<Type> {
 
 fn element_type(file: &mut File, mut message: Span) -> Result<Type> {
     let mut element = Type::Undeclared;
-    file.descend()?;
+    file.descend(Nesting::Types)?;
     while let Some(field) = file.field(&mut message)? {
         if field.number == 1 {
             element = value_type(file, field.span()?)?;
         }
     }
-    file.ascend();
+    file.ascend(Nesting::Types);
     Ok(element)
 }
 

@@ -178,9 +178,10 @@ fn a_scout_finds_large_weights_however_the_file_is_cut() {
 
 #[test]
 fn nesting_is_bounded() {
+    let innermost = || (0..MAX_NESTING).fold(Type::Undeclared, |item, _| Type::Sequence(Box::new(item)));
     let nested = |depth: usize| {
         let wrap = |inner, _| Graph::default().node(Node::new("Loop", &[], &[]).with("body", inner));
-        Model::new(17, (1..depth).fold(Graph::default(), wrap))
+        Model::new(17, (0..depth).fold(Graph::default().typed_input("x", innermost()), wrap))
     };
     for write in [Model::to_onnx, Model::to_ort] {
         assert!(read(write(&nested(MAX_NESTING))).is_ok());

@@ -36,6 +36,25 @@ fn transform_some_weights(taps: &[[f32; 4]], points: &mut [[f32; 4]], stride: us
     }
 }
 
+/// The inverse of [`transform_weights`], to within its rounding.
+#[cold]
+pub fn restore_weights(points: &[[f32; 4]], taps: &mut [[f32; 4]]) {
+    let length = taps.len() / 9;
+    let gather = |[a, b, c, _, _, f]: [Vector; PATCH]| [a * constant!(4.0), (c - b) * constant!(3.0), f];
+    for at in 0..length {
+        let row = |row| gather(std::array::from_fn(|point| Vector::load(&points[(row * PATCH + point) * length + at])));
+        let rows: [_; PATCH] = std::array::from_fn(row);
+        for column in 0..3 {
+            for (row, vector) in gather(rows.map(|row| row[column])).into_iter().enumerate() {
+                taps[(3 * row + column) * length + at] = vector.to();
+            }
+        }
+    }
+}
+
+/// Between them, these points take in every pixel of a patch.
+pub const CORNER_POINTS: [usize; 4] = [0, PATCH - 1, POINTS - PATCH, POINTS - 1];
+
 /// Where a pass finds the items of each of its lines: at `line * line_step + item * item_step` floats.
 #[derive(Clone, Copy)]
 pub struct Lines {

@@ -25,9 +25,9 @@ impl Lowering<'_> {
 
     pub(super) fn concat(&mut self, node: &Node, axis: i64, shape: &[usize]) -> Result<View> {
         let axis = geometry::axis(axis, shape.len())?;
-        let parts: Vec<View> = node.inputs.iter().map(|&input| self.view(input)).collect();
-        let mut filled = parts.iter().filter(|part| part.count() > 0);
-        if let (Some(only), None) = (filled.next(), filled.next()) {
+        let mut parts: Vec<View> = node.inputs.iter().map(|&input| self.view(input)).collect();
+        parts.retain(|part| part.count() > 0);
+        if let [only] = &parts[..] {
             return Ok(only.clone());
         }
         let largest = parts.iter().max_by_key(|part| part.count()).unwrap_or(&parts[0]);

@@ -1,4 +1,6 @@
 //! 3×3 convolution by Winograd's method: each tile's patch is transformed, then each of its 36 points is a product.
+//!
+//! The transforms would spread an infinity or a NaN over a whole tile, so such a tile is computed again directly.
 
 use super::Lowering;
 use super::elementwise::Finish;
@@ -7,8 +9,10 @@ use crate::kernel::bands::{Bands, Needs};
 use crate::kernel::copy::copy_run;
 use crate::kernel::integer::Encoding;
 use crate::kernel::product::{Arithmetic, Columns, Panels, ROW_GROUP, Rows, multiply};
-use crate::kernel::winograd::{Lines, PATCH, POINTS, SHARED_POINT, TILE, transform_input, transform_output};
-use crate::plan::typed_mut;
+use crate::kernel::rows::add_to;
+use crate::kernel::winograd::{CORNER_POINTS, Lines, PATCH, POINTS, SHARED_POINT, TILE};
+use crate::kernel::winograd::{restore_weights, transform_input, transform_output};
+use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use crate::view::{View, channels_last};
@@ -39,6 +43,11 @@ fn between_step(input_step: usize, product_step: usize) -> usize {
     input_step.max(2 * product_step)
 }
 
+/// Room for the nine taps that `packed_bytes` of points came from.
+fn plain_floats(packed_bytes: usize) -> usize {
+    packed_bytes / POINTS / size_of::<f32>() * 9
+}
+
 impl Lowering<'_> {
     pub(super) fn winograd(&mut self, index: usize, window: &Window, shape: &[usize]) -> Result<View> {
         let node = &self.graph.nodes[index];
@@ -53,8 +62,8 @@ impl Lowering<'_> {
         let needs = Needs { encoding, channel_multiple: 4, joins_taps: false, per_image: true, block };
         let bands = Bands::new(grouped(&x, 1), sweeps, needs)?;
         let (input_step, product_step) = (point_step(channels), point_step(Panels::new(features).padded_columns()));
-        let scratch =
-            bands.scratch() + POINTS * (block * (input_step + product_step) + between_step(input_step, product_step));
+        let transformed = POINTS * (block * (input_step + product_step) + between_step(input_step, product_step));
+        let scratch = bands.scratch() + plain_floats(packed.count()) + transformed;
         // The work of the direct method, so that speeds compare.
         let flops = 18.0 * channels as f64 * shape.iter().product::<usize>() as f64;
         let task = Task { scratch, flops, ..Task::new("Winograd conv", &reads, DType::F32, shape) };
@@ -73,10 +82,13 @@ impl Winograd {
         let tiles = tile_line(rows.start) * across..(tile_line(rows.end - 1) + 1) * across;
 
         let (scratch, rest) = part.scratch.split_at_mut(self.bands.scratch());
+        let (plain, rest) = rest.split_at_mut(plain_floats(part.reads[1].len()));
         let (between, rest) = rest.split_at_mut(POINTS * between_step(input_step, product_step));
         let (inputs, products) = rest.split_at_mut(self.bands.block() * POINTS * input_step);
         let starts: [usize; MOST_TILES] = std::array::from_fn(|tile| tile * POINTS * input_step);
         let (matrix_bytes, padded) = (part.reads[1].len() / POINTS, features.next_multiple_of(4));
+        let bias = self.bias.as_ref().map_or(&[][..], |bias| &bias.floats(part.reads[2])[..features]);
+        let mut is_restored = false;
         self.bands.each(part.reads[0], 0.0, scratch, tiles, &mut |block| {
             let Rows { words, taps, depth, .. } = block.rows;
             let (count, pixels) = (block.rows.starts.len(), Lines { line_step: taps[PATCH], item_step: taps[1] });
@@ -84,8 +96,7 @@ impl Winograd {
                 transform_input(&words[patch..], pixels, depth, between, &mut inputs[start..], input_step);
             }
             for point in 0..POINTS {
-                let bias = self.bias.as_ref().filter(|_| point == SHARED_POINT);
-                let initial = bias.map_or(&[][..], |bias| &bias.floats(part.reads[2])[..features]);
+                let initial = if point == SHARED_POINT { bias } else { &[] };
                 let columns = Columns { initial, ..Columns::floats(&part.reads[1][point * matrix_bytes..], padded) };
                 let left = Rows::plain(&inputs[point * input_step..], &starts[..count], self.channels);
                 multiply(left, columns, &mut products[point * product_step..], POINTS * product_step);
@@ -95,7 +106,8 @@ impl Winograd {
                 let top = image_top + tile / across % down * TILE;
                 let kept = top.max(rows.start)..(top + TILE).min(image_top + height).min(rows.end);
                 let corner = (kept.start - rows.start) * line;
-                if kept.len() == TILE && left + TILE <= width && padded == features {
+                let is_finite = CORNER_POINTS.iter().all(|point| points[point * product_step].is_finite());
+                if is_finite && kept.len() == TILE && left + TILE <= width && padded == features {
                     let pixels = Lines { line_step: line, item_step: features };
                     transform_output(
                         points,
@@ -107,14 +119,17 @@ impl Winograd {
                     );
                 } else {
                     let (between, whole) = between.split_at_mut(POINTS * product_step);
-                    self.write_edge(
-                        points,
-                        between,
-                        whole,
-                        kept.start - top..kept.end - top,
-                        left,
-                        &mut output[corner..],
-                    );
+                    if is_finite {
+                        let pixels = Lines { line_step: TILE * padded, item_step: padded };
+                        transform_output(points, product_step, padded, between, whole, pixels);
+                    } else {
+                        if !std::mem::replace(&mut is_restored, true) {
+                            restore_weights(typed(part.reads[1]), plain.as_chunks_mut().0);
+                        }
+                        let patch = &words[block.rows.starts[tile - block.first]..];
+                        self.convolve_directly(patch, pixels, plain, bias, between, whole);
+                    }
+                    self.copy_tile(whole, kept.start - top..kept.end - top, left, &mut output[corner..]);
                 }
                 if left + TILE >= width {
                     finish(&mut output[corner..][..kept.len() * line], kept.start * line);
@@ -123,24 +138,33 @@ impl Winograd {
         });
     }
 
-    fn write_edge(
+    /// One tile, as the sum of a product for each tap of the `plain` weights.
+    #[cold]
+    fn convolve_directly(
         &self,
-        points: &[f32],
-        between: &mut [f32],
-        whole: &mut [f32],
-        rows: std::ops::Range<usize>,
-        left: usize,
-        output: &mut [f32],
+        patch: &[f32],
+        pixels: Lines,
+        plain: &[f32],
+        bias: &[f32],
+        products: &mut [f32],
+        tile: &mut [f32],
     ) {
+        let padded = self.features.next_multiple_of(4);
+        let offset = |index: usize, side: usize| index / side * pixels.line_step + index % side * pixels.item_step;
+        let starts: [usize; TILE * TILE] = std::array::from_fn(|pixel| offset(pixel, TILE));
+        let tile = &mut tile[..starts.len() * padded];
+        tile.fill(0.0);
+        for (tap, matrix) in plain.chunks_exact(plain.len() / 9).enumerate() {
+            let initial = if tap == 0 { bias } else { &[] };
+            let columns = Columns { initial, ..Columns::floats(bytemuck::must_cast_slice(matrix), padded) };
+            multiply(Rows::plain(&patch[offset(tap, 3)..], &starts, self.channels), columns, products, padded);
+            add_to(&products[..tile.len()], tile);
+        }
+    }
+
+    /// Writes some `rows` of a `whole` tile, as far as the image reaches.
+    fn copy_tile(&self, whole: &[f32], rows: std::ops::Range<usize>, left: usize, output: &mut [f32]) {
         let (features, padded) = (self.features, self.features.next_multiple_of(4));
-        transform_output(
-            points,
-            self.product_step,
-            padded,
-            between,
-            whole,
-            Lines { line_step: TILE * padded, item_step: padded },
-        );
         for (row, line) in rows.zip(output.chunks_mut(self.width * features)) {
             for (column, pixel) in line[left * features..].chunks_mut(features).take(TILE).enumerate() {
                 let values = &whole[(row * TILE + column) * padded..][..features];

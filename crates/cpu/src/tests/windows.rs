@@ -1,5 +1,6 @@
 use super::{Case, check, property, with_each_byte_dot};
 use weft_graph::{Coordinates, DType, Interpolation, Padding, Pooling, Prim, Resize, Rounding, Target, Tensor, Window};
+use weft_graph::{Result, Value};
 
 /// A window, its kernel's sizes, and input sizes that it fits.
 fn window(case: &mut Case) -> (Window, Vec<usize>, Vec<usize>) {
@@ -36,24 +37,39 @@ fn convolutions() {
         if case.random.bool() {
             inputs.push(case.weights(DType::F32, &[groups * features])?);
         }
-        case.add(Prim::Conv { window, groups }, &inputs)
+        case.add(Prim::Conv { window, groups, winograd: false }, &inputs)
     });
+}
+
+/// A convolution of what `input` makes.
+fn winograd(case: &mut Case, input: fn(&mut Case, &[usize]) -> Result<Value>) -> Result<Vec<Value>> {
+    let (images, channels, features) = (case.size(2), 7 + case.size(6), 7 + case.size(6));
+    let pads = (0..2).map(|_| [case.random.usize(..3), case.random.usize(..3)]).collect();
+    let shape = [images, channels, 7 + case.size(9), 7 + case.size(19)];
+    let mut inputs = vec![input(case, &shape)?, case.weights(DType::F32, &[features, channels, 3, 3])?];
+    if case.random.bool() {
+        inputs.push(case.weights(DType::F32, &[features])?);
+    }
+    let window = Window { padding: Padding::Explicit(pads), ..Window::default() };
+    case.add(Prim::Conv { window, groups: 1, winograd: true }, &inputs)
 }
 
 #[property]
 fn winograd_convolutions() {
+    check(24, &["Winograd conv"], 1e-4, |case| winograd(case, |case, shape| case.input(DType::F32, shape)));
+}
+
+#[property]
+fn winograd_keeps_infinities_and_nans_to_their_windows() {
     check(24, &["Winograd conv"], 1e-4, |case| {
-        let (images, channels, features) = (case.size(2), 7 + case.size(6), 7 + case.size(6));
-        let pads = (0..2).map(|_| [case.random.usize(..3), case.random.usize(..3)]).collect();
-        let shape = [images, channels, 7 + case.size(9), 7 + case.size(19)];
-        let mut inputs = vec![case.input(DType::F32, &shape)?, case.weights(DType::F32, &[features, channels, 3, 3])?];
-        if case.random.bool() {
-            inputs.push(case.weights(DType::F32, &[features])?);
-        }
-        case.add(
-            Prim::Conv { window: Window { padding: Padding::Explicit(pads), ..Window::default() }, groups: 1 },
-            &inputs,
-        )
+        winograd(case, |case, shape| {
+            let mut x = case.tensor(DType::F32, shape)?;
+            for special in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].repeat(2) {
+                let at = case.random.usize(..x.count());
+                x.view_mut()[at] = special;
+            }
+            Ok(case.feed(x))
+        })
     });
 }
 

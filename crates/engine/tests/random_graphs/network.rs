@@ -77,7 +77,12 @@ fn conv(g: &Grower, x: Value) -> Option<Value> {
     }
     let ((kernel, window), (groups, each)) = (window(g, spatial), groups(g, channels));
     let shape = [vec![groups * each, channels / groups], kernel].concat();
-    biased(g, Prim::Conv { window, groups }, [x, g.damped(&shape, shape[1..].iter().product())?], groups * each)
+    biased(
+        g,
+        Prim::Conv { window, groups, winograd: false },
+        [x, g.damped(&shape, shape[1..].iter().product())?],
+        groups * each,
+    )
 }
 
 fn conv_transpose(g: &Grower, x: Value) -> Option<Value> {

@@ -121,20 +121,32 @@ pub fn range(inputs: &[&Fact]) -> Result<Dim> {
     })
 }
 
+/// A part that adds nothing along the axis need not agree in its other sizes: exports pass such placeholders for a
+/// cache that is still empty. If no part adds anything, the first gives the shape.
 pub fn concat(parts: &[&Fact], axis: i64) -> Result<Shape> {
     parts.iter().try_fold(parts[0].dtype, |dtype, part| same_type(dtype, part.dtype))?;
-    let Some(first) = parts.iter().find_map(|part| part.shape.as_ref()) else { return Ok(None) };
+    let shapes = || parts.iter().filter_map(|part| part.shape.as_ref());
+    let Some(first) = shapes().next() else { return Ok(None) };
     let joined = geometry::axis(axis, first.len())?;
-    let mut shape = first.clone();
-    shape[joined] = parts.iter().fold(Dim::fixed(0), |sum, part| sum.plus(part.dim(axis)));
-    for other in parts.iter().filter_map(|part| part.shape.as_ref()) {
-        let agrees = |index: usize| index == joined || !shape[index].differs(other[index]);
-        let fits = other.len() == shape.len() && (0..shape.len()).all(agrees);
-        ensure!(fits, "cannot join shapes {first:?} and {other:?} along axis {axis}");
-        for index in (0..other.len()).filter(|&index| index != joined) {
-            shape[index] = better(shape[index], other[index]);
+    let refusal = |a: &[Dim], b: &[Dim]| crate::error!("cannot join shapes {a:?} and {b:?} along axis {axis}");
+    if let Some(other) = shapes().find(|other| other.len() != first.len()) {
+        return Err(refusal(first, other));
+    }
+    let filled = || shapes().filter(|shape| shape[joined].value().is_some_and(|size| size > 0));
+    let mut shape = filled().next().unwrap_or(first).clone();
+    for other in filled() {
+        if (0..shape.len()).any(|index| index != joined && shape[index].differs(other[index])) {
+            return Err(refusal(&shape, other));
+        }
+        shape.iter_mut().zip(other).for_each(|(dim, &other)| *dim = better(*dim, other));
+    }
+    if filled().next().is_none() {
+        // Only a run will tell which parts count, so a size is known only where all that might count agree.
+        for part in parts.iter().filter(|part| part.dim(axis) != Dim::fixed(0)) {
+            (0..).zip(&mut shape).filter(|(at, dim)| **dim != part.dim(*at)).for_each(|(_, dim)| *dim = Dim::UNKNOWN);
         }
     }
+    shape[joined] = parts.iter().fold(Dim::fixed(0), |sum, part| sum.plus(part.dim(axis)));
     Ok(Some(shape))
 }
 

@@ -127,8 +127,9 @@ fn swept(input: Dim, sweep: impl Fn(usize) -> Result<Sweep>) -> Result<Dim> {
 }
 
 pub fn conv(prim: &Prim, inputs: &[&Fact]) -> Result<Shape> {
-    let (Prim::Conv { window, groups } | Prim::IntConv { window, groups } | Prim::ConvTranspose { window, groups, .. }) =
-        prim
+    let (Prim::Conv { window, groups, .. }
+    | Prim::IntConv { window, groups }
+    | Prim::ConvTranspose { window, groups, .. }) = prim
     else {
         unreachable!("only convolutions come here")
     };

@@ -16,6 +16,7 @@ mod quantized;
 mod share;
 mod steps;
 mod weights;
+mod winograd;
 
 use crate::{Graph, Origin, Result};
 use pass::{Context, Rule, apply};
@@ -23,6 +24,7 @@ use pass::{Context, Rule, apply};
 /// How far to rewrite.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
+    /// Which also rules out Winograd's method.
     Disabled,
     /// Drops, shares, moves and folds nodes, but fuses none.
     Basic,
@@ -31,12 +33,20 @@ pub enum Level {
     All,
 }
 
-const BASIC: &[&[Rule]] = &[&[basic::simplify], &[halves::widen_constant, fold::fold]];
+const BASIC: &[&[Rule]] = &[&[basic::simplify], &[halves::widen_constant, fold::fold, winograd::allow]];
 
 const FULL: &[&[Rule]] = &[
     // Quantised weights are claimed before anything folds them.
     &[basic::simplify, formulas::name, quantized::keep_codes],
-    &[halves::widen_constant, fold::fold, weights::absorb_pad, weights::absorb_step, attention::fuse, maps::affine],
+    &[
+        halves::widen_constant,
+        fold::fold,
+        winograd::allow,
+        weights::absorb_pad,
+        weights::absorb_step,
+        attention::fuse,
+        maps::affine,
+    ],
     &[maps::fuse],
 ];
 

@@ -133,7 +133,7 @@ fn int_matmul(p: &mut Pass, a: Value, w: Value) -> Option<Value> {
 
 /// The same for a convolution, with one scale for its input and one for each output channel at most.
 fn int_conv(p: &mut Pass, y: Value) -> Option<Value> {
-    let Node { prim: Prim::Conv { window, groups }, inputs, .. } = p.producer(y)?.clone() else { return None };
+    let Node { prim: Prim::Conv { window, groups, .. }, inputs, .. } = p.producer(y)?.clone() else { return None };
     let [x, x_zero, x_scale] = as_dequantized(p, inputs[0])?.in_bytes(p)?;
     let [w, w_zero, w_scale] = as_dequantized(p, inputs[1])?.in_bytes(p)?;
     let (rank, depth) = (p.rank(w)?, Dim::product(&p.dims(w)?[1..]).value()?);

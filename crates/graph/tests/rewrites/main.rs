@@ -11,6 +11,7 @@ mod halves;
 mod maps;
 mod quantized;
 mod weights;
+mod winograd;
 
 use drafts::plain::{difference, listing, reach, run};
 use drafts::{Case, Draft, seeds};

@@ -113,7 +113,7 @@ fn so_is_a_convolution() {
         let x = dequantized(d, d.input_of(U8, &[fixed(1), fixed(48), d.size(1..=3)]), input_tables)?;
         let weights = dequantized(d, d.codes(I8, &[58, 24, 3]), weight_tables)?;
         let window = Window { padding: Padding::Explicit(vec![[1, 1]]), ..Window::default() };
-        d.add(Prim::Conv { window, groups: 2 }, &[x, weights, d.weights(&[58])])
+        d.add(Prim::Conv { window, groups: 2, winograd: false }, &[x, weights, d.weights(&[58])])
     };
     becomes("IntConv Cast+Mul+Add", |d| conv(d, &[], d.pick(&[&[][..], &[58, 1, 1]])));
     lacks("IntConv", |d| conv(d, &[48, 1], &[]));

@@ -20,7 +20,7 @@ fn conv(d: &Draft, x: Value, transposed: bool) -> Option<Value> {
     inputs.extend(d.one_in(2).then(|| d.weights(&[CHANNELS])));
     let prim = match transposed {
         true => Prim::ConvTranspose { window, groups, output_padding: Vec::new(), output_sizes: Vec::new() },
-        false => Prim::Conv { window, groups },
+        false => Prim::Conv { window, groups, winograd: false },
     };
     d.add(prim, &inputs)
 }
@@ -51,7 +51,10 @@ fn scales_on_each_column_go_into_a_product() {
 #[test]
 fn other_steps_stay_outside() {
     let pointwise = |d: &Draft| {
-        d.add(Prim::Conv { window: Window::default(), groups: 1 }, &[image(d), d.weights(&[CHANNELS, CHANNELS, 1, 1])])
+        d.add(
+            Prim::Conv { window: Window::default(), groups: 1, winograd: false },
+            &[image(d), d.weights(&[CHANNELS, CHANNELS, 1, 1])],
+        )
     };
     // As many columns as channels.
     becomes("Conv Mul", |d| d.times(pointwise(d)?, d.weights(&[CHANNELS])));

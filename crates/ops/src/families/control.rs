@@ -1,10 +1,11 @@
 //! `If` and `Loop`.
 
+use super::common::host;
 use super::sequence::{present, unwrap_optional};
-use crate::import::{Importer, parameters};
+use crate::import::{Importer, declared_fact, parameters};
 use crate::table::nested;
 use crate::{Node, Operator};
-use weft_graph::{Builder, DType, Result, Value, ensure};
+use weft_graph::{Binary, Builder, DType, Dim, Fact, Result, Value, ensure};
 use weft_onnx::{Graph, Type};
 
 pub const OPERATORS: &[Operator] = &[nested("If", 1, branch), nested("Loop", 1, repeat)];
@@ -62,5 +63,32 @@ fn repeat<'m>(node: &Node<'m>, importer: &mut Importer<'m>) -> Result<Vec<Value>
     for (result, _) in results.iter_mut().zip(filled.into_inner()).filter(|(_, filled)| *filled) {
         *result = unwrap_optional(importer.builder(), *result)?;
     }
+    for (result, info) in results.iter_mut().zip(&body.outputs[1..]).skip(initial.len()) {
+        *result = shaped_when_empty(importer.builder(), *result, &info.declared)?;
+    }
     Ok(results)
+}
+
+/// With no turn to show the shape of a loop's stacked results, the sizes that inference left open are as the body
+/// declares them, or else zero.
+pub fn shaped_when_empty(b: &mut Builder, stacked: Value, declared: &Type) -> Result<Value> {
+    let Some(declared) = declared_fact(declared, &[]).ok().and_then(|fact| fact.shape) else { return Ok(stacked) };
+    let declared = Vec::from_iter([0].into_iter().chain(declared.iter().map(|dim| dim.size().unwrap_or(0))));
+    let Some(inferred) = b.fact(stacked).shape.clone() else {
+        return host(b, &[stacked], Fact::new(b.dtype(stacked), None), move |inputs| match inputs[0].shape() {
+            [0] => inputs[0].reshaped(&declared),
+            _ => Ok(inputs[0].clone()),
+        });
+    };
+    let open = |(dim, &size): (&Dim, &usize)| if dim.value().is_none() { size as i64 } else { 0 };
+    let added = Vec::from_iter(inferred.iter().zip(&declared).map(open));
+    if inferred.len() != declared.len() || added.iter().all(|&size| size == 0) {
+        return Ok(stacked);
+    }
+    let (turns, added, shape) = (b.dim(stacked, 0)?, b.ints(&added)?, b.shape(stacked)?);
+    let is_empty = b.binary_scalar(Binary::Equal, turns, 0.0)?;
+    let is_empty = b.cast(is_empty, DType::I64)?;
+    let added = b.binary(Binary::Mul, is_empty, added)?;
+    let shape = b.binary(Binary::Add, shape, added)?;
+    b.reshape(stacked, shape)
 }

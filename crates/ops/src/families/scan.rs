@@ -1,5 +1,6 @@
 //! `Scan`, as a loop that gathers one slice of each scanned input a turn.
 
+use super::control::shaped_when_empty;
 use crate::import::{Body, Importer};
 use crate::table::nested;
 use crate::{Node, Operator};
@@ -84,7 +85,8 @@ fn scan<'m>(node: &Node<'m>, importer: &mut Importer<'m>) -> Result<Vec<Value>> 
     let (b, count) = (importer.builder(), results.len() - states);
     let layouts =
         entries(node, "scan_output_axes", count)?.into_iter().zip(entries(node, "scan_output_directions", count)?);
-    for (result, (axis, direction)) in results[states..].iter_mut().zip(layouts) {
+    for ((result, info), (axis, direction)) in results.iter_mut().zip(&body.outputs).skip(states).zip(layouts) {
+        *result = shaped_when_empty(b, *result, &info.declared)?;
         if direction != 0 {
             let inputs = [*result, b.ints(&[-1])?, b.ints(&[i64::MIN])?, b.ints(&[0])?, b.ints(&[-1])?];
             *result = b.add(Prim::Slice, &inputs)?;

@@ -70,7 +70,7 @@ impl<'m> Definitions<'m> {
     pub fn survey(&self) -> Result<()> {
         let sizes = vec![None; self.model.functions.len()];
         let mut survey = Survey { definitions: self, sizes, unsupported: Vec::new(), seen: HashSet::default() };
-        let nodes = survey.count(&self.model.graph, None, 1)?;
+        let nodes = survey.count(&self.model.graph, None, 0)?;
         if !survey.unsupported.is_empty() {
             let names: Vec<String> = survey.unsupported.iter().copied().map(describe).collect();
             let plural = if names.len() > 1 { "s" } else { "" };

@@ -243,7 +243,7 @@ impl Lowering<'_> {
             Prim::DynamicQuantize => return self.dynamic_quantize(first()),
             Prim::MatMul | Prim::IntMatMul => self.matmul(operands, shape)?,
             Prim::BlockMatMul { bits, block, .. } => self.block_matmul(operands, bits, block)?,
-            Prim::Conv { ref window, groups } | Prim::IntConv { ref window, groups } => {
+            Prim::Conv { ref window, groups, .. } | Prim::IntConv { ref window, groups } => {
                 self.conv(operands, window, groups, shape)?
             }
             Prim::ConvTranspose { ref window, groups, ref output_padding, ref output_sizes } => {

@@ -36,7 +36,7 @@ pub fn evaluate(prim: &Prim, inputs: &[Tensor], outputs: &mut [Tensor]) -> Resul
         Prim::MatMul | Prim::IntMatMul => product::matmul(inputs, shape)?,
         Prim::BlockMatMul { bits, block, .. } => product::blocked(inputs, *bits, *block, shape)?,
         Prim::GroupedMatMul(format) => product::grouped(inputs, *format, shape)?,
-        Prim::Conv { window, groups } => sliding::conv(inputs, window, *groups, shape)?,
+        Prim::Conv { window, groups, .. } => sliding::conv(inputs, window, *groups, shape)?,
         Prim::IntConv { window, groups } => sliding::int_conv(inputs, window, *groups, shape)?,
         Prim::ConvTranspose { window, groups, output_padding, output_sizes } => {
             let sweep = |axis| {

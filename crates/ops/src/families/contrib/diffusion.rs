@@ -87,6 +87,9 @@ fn group_norm(node: &Node, b: &mut Builder, skip: Option<Value>, bias: Option<Va
 fn conv(node: &Node, b: &mut Builder) -> Result<Value> {
     let (x, weights) = (channels_first(b, node.input(0)?)?, channels_first(b, node.input(1)?)?);
     let (window, groups) = conv_settings(node, b, weights)?;
-    let y = b.add(Prim::Conv { window, groups }, &Vec::from_iter([x, weights].into_iter().chain(node.optional(2))))?;
+    let y = b.add(
+        Prim::Conv { window, groups, winograd: false },
+        &Vec::from_iter([x, weights].into_iter().chain(node.optional(2))),
+    )?;
     channels_last(b, y)
 }

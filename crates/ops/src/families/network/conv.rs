@@ -42,7 +42,7 @@ fn operands(node: &Node) -> Result<Vec<Value>> {
 
 pub fn conv(node: &Node, b: &mut Builder) -> Result<Value> {
     let (window, groups) = conv_settings(node, b, node.input(1)?)?;
-    b.add(Prim::Conv { window, groups }, &operands(node)?)
+    b.add(Prim::Conv { window, groups, winograd: false }, &operands(node)?)
 }
 
 fn conv_transpose(node: &Node, b: &mut Builder) -> Result<Value> {
@@ -71,7 +71,10 @@ pub fn causal(node: &Node, b: &mut Builder, x: Value, past: Option<Value>) -> Re
     let inputs: Vec<Value> = [samples, weights].into_iter().chain(node.optional(2)).collect();
     let depthwise = move |b: &mut Builder, inputs: &[Value]| {
         let groups = b.fact(inputs[1]).dim(0).size().unwrap_or(0);
-        b.add_many(Prim::Conv { window: Window { dilations: vec![dilation], ..Window::default() }, groups }, inputs)
+        b.add_many(
+            Prim::Conv { window: Window { dilations: vec![dilation], ..Window::default() }, groups, winograd: false },
+            inputs,
+        )
     };
     let mut y = match b.fact(weights).dim(0).size() {
         Some(_) => depthwise(b, &inputs)?[0],
