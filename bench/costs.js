@@ -6,7 +6,8 @@ import { inRoot } from '../scripts/lib/paths.js';
 import { cacheUrl } from '../scripts/lib/site.js';
 import { generated } from '../scripts/setup/python.js';
 import { prepare } from '../tests/models/catalog.js';
-import { ENTRIES, figure, percent, printTable, times } from './harness.js';
+import { ENTRIES } from './harness.js';
+import { figure, percent, printTable, times } from './tables.js';
 
 /** @typedef {import('./harness.js').Bench} Bench */
 

@@ -47,7 +47,8 @@ export async function load(entry) {
   ort.env.webgpu.powerPreference = 'high-performance';
   const info = (await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' }))?.info;
   const name = [info?.vendor, info?.architecture, info?.device, info?.description].filter(Boolean).join(' ');
-  return { name: name || 'none', isSoftware: info?.isFallbackAdapter === true };
+  const caveat = info?.isFallbackAdapter ? ' It is software, so the times say nothing about a GPU.' : '';
+  return { description: `Adapter: ${name || 'none'}.${caveat}` };
 }
 
 /**

@@ -1,6 +1,4 @@
 // Real models on WebGPU or WebNN, beside the peer on the same device: time, dispatches, readbacks and the host's share.
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 
@@ -10,14 +8,15 @@ import { say } from '../scripts/lib/process.js';
 import { serve } from '../scripts/lib/server.js';
 import { PACKAGE } from '../scripts/lib/site.js';
 import { MODELS, prepare } from '../tests/models/catalog.js';
-import { figure, median, printTable, times } from './harness.js';
+import { startProcess } from './device-host.js';
+import { figure, median, printTable, times } from './tables.js';
 
-const PEER = inRoot('node_modules', 'onnxruntime-web', 'dist');
+export const PEER = inRoot('node_modules', 'onnxruntime-web', 'dist');
 
 /**
- * @typedef {typeof import('./device-page.js')} InPage
- * @typedef {<N extends keyof InPage>(name: N, ...args: Parameters<InPage[N]>) => ReturnType<InPage[N]>} Call
- * @typedef {{ call: Call, close: () => unknown }} Tab
+ * @typedef {import('./device-host.js').InPage} InPage
+ * @typedef {import('./device-host.js').Call} Call
+ * @typedef {import('./device-host.js').Tab} Tab
  * @typedef {{ entries: string[], open: () => Promise<Tab>, close: () => unknown }} Host
  * @typedef {{ provider: string, rounds: number, node?: boolean, headed?: boolean }} Options
  */
@@ -42,21 +41,8 @@ async function inBrowser(url, { provider, headed }) {
 
 /** @returns {Host} */
 function inNode() {
-  async function open() {
-    const child = fork(inRoot('bench', 'device-process.js'));
-    const ended = once(child, 'exit').then(() => [{ error: 'the process ended' }]);
-    async function answer() {
-      const [{ result, error }] = await Promise.race([once(child, 'message'), ended]);
-      if (error) throw new Error(error);
-      return result;
-    }
-    await answer();
-    /** @type {(name: string, ...args: unknown[]) => Promise<unknown>} */
-    const call = (name, ...args) => (child.send([name, args]), answer());
-    return { call: /** @type {Call} */ (call), close: () => child.kill() };
-  }
   const entries = [join(PACKAGE, 'index.js'), join(PEER, 'ort.webgpu.min.mjs')].map((path) => pathToFileURL(path).href);
-  return { entries, open, close() {} };
+  return { entries, open: () => startProcess(), close() {} };
 }
 
 /**
@@ -115,9 +101,7 @@ export async function benchDevice(filters, options) {
         Readbacks: cell('readbacks', whole),
         'Host ms': cell('hostMs', figure),
       });
-      const { name: adapter, isSoftware } = sides[0].adapter;
-      const caveat = isSoftware ? ' It is software, so the times say nothing about a GPU.' : '';
-      notes.add(options.provider === 'webgpu' ? `Adapter: ${adapter}.${caveat}` : 'WebNN does not name its hardware.');
+      notes.add(options.provider === 'webgpu' ? sides[0].adapter.description : 'WebNN does not name its hardware.');
       if (sides[1].fault) notes.add(`The peer fails ${name}: ${sides[1].fault}`);
     }
     printTable(`Models on ${options.provider}, for one warm run: Weft / onnxruntime-web`, rows);

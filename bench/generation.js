@@ -2,7 +2,7 @@
 import { ISOLATION } from '../scripts/lib/server.js';
 import { startSite } from '../scripts/lib/site.js';
 import { buildClientApp, callApp, languageModel, PEER_FILES } from '../tests/clients/driver.js';
-import { figure, printTable, times } from './harness.js';
+import { figure, printTable, times } from './tables.js';
 
 const TOKENS = 128;
 const QUESTION = 'Explain how cloth is woven on a loom.';

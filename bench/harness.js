@@ -1,7 +1,8 @@
-// One browser in which Weft and onnxruntime-web take turns, and the tables that compare them.
+// One browser in which Weft and onnxruntime-web take turns.
 import { inRoot } from '../scripts/lib/paths.js';
 import { ISOLATION } from '../scripts/lib/server.js';
 import { ENTRY, PEER_ENTRY, startSite } from '../scripts/lib/site.js';
+import { median } from './tables.js';
 
 /**
  * @typedef {typeof import('./page.js')} InPage
@@ -17,9 +18,6 @@ import { ENTRY, PEER_ENTRY, startSite } from '../scripts/lib/site.js';
 
 /** Weft, then the peer: the order of every pair. */
 export const ENTRIES = [ENTRY, PEER_ENTRY];
-
-/** @param {number[]} values */
-export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** @param {{ browser: 'chromium' | 'firefox', rounds: number, threads: number }} options */
 export async function startBench({ browser, rounds, threads }) {
@@ -76,32 +74,4 @@ export async function startBench({ browser, rounds, threads }) {
       return times.map(median);
     },
   };
-}
-
-/**
- * Three significant digits, without an exponent.
- * @param {number} value
- */
-export const figure = (value) => (value >= 100 ? Math.round(value).toLocaleString('en') : value.toPrecision(3));
-
-/** @param {number} share */
-export const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
-
-/** @param {number} ratio */
-export const times = (ratio) => `${ratio.toFixed(2)}×`;
-
-/**
- * Prints a Markdown table, aligned so that it also reads well in a terminal.
- * @param {string} title
- * @param {Record<string, string>[]} rows
- */
-export function printTable(title, rows) {
-  const headings = Object.keys(rows[0]);
-  const cells = rows.map((row) => headings.map((heading) => row[heading] ?? ''));
-  const widths = headings.map((heading, column) => Math.max(heading.length, ...cells.map((row) => row[column].length)));
-  /** @param {string[]} row */
-  const line = (row) =>
-    `| ${row.map((cell, column) => (column ? cell.padStart(widths[column]) : cell.padEnd(widths[0]))).join(' | ')} |`;
-  const rule = widths.map((width, column) => (column ? ':' : '-').padStart(width, '-'));
-  console.log([`### ${title}`, '', ...[headings, rule, ...cells].map(line), ''].join('\n'));
 }

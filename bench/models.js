@@ -1,7 +1,8 @@
 // Real models: warm time, first result, share of the machine's limit, and where Weft's time goes.
 import { say } from '../scripts/lib/process.js';
 import { prepare } from '../tests/models/catalog.js';
-import { ENTRIES, figure, percent, printTable, times } from './harness.js';
+import { ENTRIES } from './harness.js';
+import { figure, percent, printTable, times } from './tables.js';
 import { measureLimit } from './limit.js';
 
 /** Operators under this share of a run are summed into one row. */

@@ -1,6 +1,7 @@
 // How time and memory grow at ten times the batch, the sequence length and the image's area.
 import { prepare } from '../tests/models/catalog.js';
-import { ENTRIES, figure, printTable, times } from './harness.js';
+import { ENTRIES } from './harness.js';
+import { figure, printTable, times } from './tables.js';
 
 /** @typedef {Record<string, number[]>} Shapes */
 

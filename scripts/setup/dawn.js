@@ -19,7 +19,7 @@ const needsDriver = process.platform === 'linux' && !process.env[SETTING];
 export const lacksDawn =
   needsDriver && !which('micromamba') && `no Vulkan driver: install micromamba, or set ${SETTING} to a driver's manifest`;
 
-function fetchDawn() {
+export function fetchDawn() {
   const folder = inCache('dawn');
   return ensureFolder(folder, DAWN, async () => {
     say(`Fetching ${DAWN} into ${folder}`);
@@ -39,10 +39,16 @@ export async function setUpDawn() {
   return { [SETTING]: join(manifests, readdirSync(manifests)[0]), LD_LIBRARY_PATH: join(folder, 'lib') };
 }
 
-/** Gives this process `navigator.gpu` and WebGPU's classes. */
-export async function installDawn() {
-  const entry = createRequire(join(await fetchDawn(), 'package.json')).resolve('webgpu');
+/** Dawn hides `shader-f16` on NVIDIA's Vulkan driver, and rounds timestamps as a browser must. */
+const TOGGLES = ['enable-dawn-features=vulkan_enable_f16_on_nvidia', 'disable-dawn-features=timestamp_quantization'];
+
+/**
+ * Gives this process `navigator.gpu` and WebGPU's classes.
+ * @param {string} [folder] Where Dawn is installed, if not in the cache.
+ */
+export async function installDawn(folder) {
+  const entry = createRequire(join(folder ?? (await fetchDawn()), 'package.json')).resolve('webgpu');
   const { create, globals } = await import(pathToFileURL(entry).href);
   Object.assign(globalThis, globals, globalThis.navigator ? {} : { navigator: {} });
-  Object.defineProperty(navigator, 'gpu', { value: create([]) });
+  Object.defineProperty(navigator, 'gpu', { value: create(TOGGLES) });
 }

@@ -1,4 +1,5 @@
 // Runs wherever there are `ort` and `navigator.gpu`: in a page, or under Node with Dawn.
+import { halfToNumber } from '../models/halves.js';
 import { fetchBytes } from '../models/page.js';
 import { counter, sessionTools, watch } from '../support/device-page.js';
 
@@ -22,11 +23,6 @@ export function spy() {
 
 /** A device with no optional feature and the lowest limits. */
 export const bareDevice = async () => (await navigator.gpu.requestAdapter()).requestDevice();
-
-function halfToNumber(bits) {
-  const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
-  return (bits >> 15 ? -1 : 1) * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
-}
 
 const numbersOf = ({ type, data }) =>
   type === 'float16'
