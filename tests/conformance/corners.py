@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from itertools import product
 
 import contrib
+import language
 import networks
 import numpy as np
+import optimized
 from case import Case
 from onnx import TensorProto
 from oracle import floats, ints, noise, one_node, rng
@@ -248,6 +250,8 @@ def corner_cases() -> Iterator[Case]:
         classical,
         *networks.GROUPS,
         *contrib.GROUPS,
+        *language.GROUPS,
+        *optimized.GROUPS,
     ]:
         seen = Counter()
         for case in group():
