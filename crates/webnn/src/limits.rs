@@ -16,11 +16,13 @@ pub struct Limits {
     supports: Vec<Support>,
     pub prefers_channels_last: bool,
     pub most_bytes: f64,
+    /// Whether the work may run on a GPU or an NPU, where float16 is faster than float32.
+    pub is_accelerated: bool,
 }
 
 impl Limits {
     pub fn new(prefers_channels_last: bool, most_bytes: f64) -> Limits {
-        Limits { supports: Vec::new(), prefers_channels_last, most_bytes }
+        Limits { supports: Vec::new(), prefers_channels_last, most_bytes, is_accelerated: true }
     }
 
     pub fn add(&mut self, support: Support) {

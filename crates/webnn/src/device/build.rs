@@ -50,8 +50,10 @@ impl SharedConstants {
             {
                 continue;
             }
-            let making =
-                context.raw.create_constant_tensor(&descriptor(step.dtype, &step.shape), constant.formed()?.bytes());
+            let making = context.raw.create_constant_tensor(
+                &descriptor(step.dtype, &step.shape),
+                constant.handed_over(step.dtype)?.bytes(),
+            );
             match settled(making).await {
                 Ok(tensor) => self.0.push((key, Owned(tensor.unchecked_into()))),
                 Err(_) => context.has_constant_tensors.set(false),
@@ -96,7 +98,7 @@ impl Plate<'_> {
         self.context.checked(match &step.source {
             Source::Constant(constant) => match self.shared.find(&key(constant, step)) {
                 Some(tensor) => builder.call("constant", &Array::of1(&tensor.0)),
-                None => builder.constant(&descriptor, constant.formed()?.bytes()),
+                None => builder.constant(&descriptor, constant.handed_over(step.dtype)?.bytes()),
             },
             _ => builder.call("input", &Array::of2(&name(operand).into(), &descriptor)),
         })

@@ -37,6 +37,13 @@ impl Request {
         }
     }
 
+    /// As in onnxruntime-web, the type of device is `cpu` by default. A caller's context may be of any type.
+    fn may_accelerate(&self) -> bool {
+        self.context.is_some()
+            || self.gpu_device.is_some()
+            || self.device_type.as_ref().is_some_and(|kind| kind != "cpu")
+    }
+
     async fn grant(&self) -> Result<MlContext> {
         if let Some(context) = &self.context {
             return Ok(context.clone().unchecked_into());
@@ -86,11 +93,12 @@ impl Context {
             return Ok(open);
         }
         let raw = request.grant().await?;
-        let limits = Rc::new(raw.limits().map_err(|thrown| error_of(&thrown))?);
+        let mut limits = raw.limits().map_err(|thrown| error_of(&thrown))?;
+        limits.is_accelerated = request.may_accelerate() && get(&raw, "accelerated") != false;
         let (pool, is_lost) = Default::default();
         let context = Rc::new(Context {
             raw,
-            limits,
+            limits: Rc::new(limits),
             pool,
             has_constant_tensors: true.into(),
             is_lost,

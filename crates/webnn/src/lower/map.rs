@@ -3,17 +3,24 @@
 
 use super::{Site, functions, layout, quantized};
 use crate::limits::natural;
-use crate::recipe::{Arg, Bounds, Call, Operand, Recipe, Source, count};
+use crate::recipe::{Arg, Bounds, Call, HALF_RANGE, Operand, Recipe, Source, count};
 use weft_graph::{Binary, DType, Expr, Result, Term};
 
 pub fn map(r: &mut Recipe, expr: &Expr, site: &Site) -> Result<Operand> {
     let (inputs, order) = layout::as_stored(r, &site.inputs, site.shape.len());
-    let result = terms(r, expr, inputs, &site.types)?;
+    let result = terms(r, expr, inputs, &site.types, site.is_wide)?;
     let result = order.restore(r, result);
     Ok(r.expand(result, &site.shape))
 }
 
-pub fn terms(r: &mut Recipe, expr: &Expr, inputs: Vec<Operand>, input_types: &[DType]) -> Result<Operand> {
+/// If `is_wide`, float16 values are held in float32.
+pub fn terms(
+    r: &mut Recipe,
+    expr: &Expr,
+    inputs: Vec<Operand>,
+    input_types: &[DType],
+    is_wide: bool,
+) -> Result<Operand> {
     let types = expr.types(input_types)?;
     let mut values: Vec<Operand> = Vec::new();
     for &term in &expr.0 {
@@ -25,6 +32,10 @@ pub fn terms(r: &mut Recipe, expr: &Expr, inputs: Vec<Operand>, input_types: &[D
                 None => functions::binary(r, op, values[a], values[b], types[a])?,
             },
             Term::Select(condition, a, b) => select(r, values[condition], values[a], values[b]),
+            Term::Cast { of, to: DType::F16, .. } if is_wide => {
+                let rounded = if types[of].bits() <= 8 { values[of] } else { cast(r, values[of], DType::F16)? };
+                r.cast(rounded, DType::F32)
+            }
             Term::Cast { of, to, .. } => cast(r, values[of], to)?,
         });
     }
@@ -43,6 +54,9 @@ fn cast(r: &mut Recipe, x: Operand, to: DType) -> Result<Operand> {
     }
     if let Some(codes) = quantized::as_quantize(r, x, to) {
         return Ok(codes);
+    }
+    if r.dtype(x).is_float() && to.bits() >= 32 && r.limits.wire("input", to) != to {
+        r.assume_small(x, HALF_RANGE);
     }
     // From a float, only a cast to a type that holds the value is defined, and narrow types should wrap.
     let is_narrow = to.bits() < 32 || r.bounds(x).fit(DType::I32);

@@ -2,6 +2,7 @@
 //! than the primitive's result, the primitive is composed another way or refused.
 
 mod functions;
+mod halves;
 mod indexed;
 mod layout;
 mod map;
@@ -15,6 +16,7 @@ mod window;
 use crate::Limits;
 use crate::limits::natural;
 use crate::recipe::{Bounds, Breach, Operand, Recipe, Source};
+use halves::Width;
 use std::rc::Rc;
 use weft_graph::{Binary, Pooling, geometry};
 use weft_graph::{DType, Fact, Graph, Node, Prim, Result, Specialized, Tensor, Value, bail, error, reference};
@@ -49,6 +51,8 @@ struct Site<'a> {
     types: Vec<DType>,
     /// The elements of the inputs that are constant.
     constants: Vec<Option<&'a Tensor>>,
+    /// Whether float16 is computed in float32, which `inputs` and `dtype` then are.
+    is_wide: bool,
     /// Of the first output.
     dtype: DType,
     shape: Vec<usize>,
@@ -70,6 +74,7 @@ impl Site<'_> {
 struct Slot {
     tensor: Option<Tensor>,
     operand: Option<Operand>,
+    width: Width,
 }
 
 struct Lowering<'a> {
@@ -175,23 +180,43 @@ impl Lowering<'_> {
             node.outputs.iter().zip(results).for_each(|(output, tensor)| self.slots[output.0].tensor = Some(tensor));
             return Ok(());
         }
+        let described = |(input, constant): (&Value, &Option<Tensor>)| halves::Input {
+            dtype: self.facts[input.0].dtype,
+            width: self.slots[input.0].width,
+            is_constant: constant.is_some(),
+        };
+        let described: Vec<halves::Input> = node.inputs.iter().zip(&constants).map(described).collect();
+        let (is_wide, width) = halves::plan(&node.prim, &described, self.recipe.limits.is_accelerated);
+        let half = if is_wide { DType::F32 } else { DType::F16 };
+        let mut inputs = Vec::new();
+        for (&input, &halves::Input { dtype, .. }) in node.inputs.iter().zip(&described) {
+            let operand = self.operand(input)?;
+            inputs.push(if dtype == DType::F16 { self.recipe.cast(operand, half) } else { operand });
+        }
+        let dtype = self.facts[node.outputs[0].0].dtype;
         let site = Site {
-            inputs: node.inputs.iter().map(|&input| self.operand(input)).collect::<Result<_>>()?,
+            inputs,
             types: node.inputs.iter().map(|input| self.facts[input.0].dtype).collect(),
             constants: constants.iter().map(Option::as_ref).collect(),
-            dtype: self.facts[node.outputs[0].0].dtype,
+            is_wide,
+            dtype: if dtype == DType::F16 { half } else { dtype },
             shape: shapes[0].clone(),
         };
         let results = primitive(&mut self.recipe, &node.prim, &site);
         for (position, (output, shape)) in node.outputs.iter().zip(&shapes).enumerate() {
-            self.slots[output.0].operand = Some(match &results {
-                Ok(results) => self.recipe.reshape(results[position], shape),
-                Err(reason) => {
-                    // What reads this will read an input of the next segment.
-                    let dtype = self.recipe.limits.wire("input", self.facts[output.0].dtype);
-                    self.recipe.refuse(reason.clone(), &site.inputs, dtype, shape)
-                }
-            });
+            let (r, dtype) = (&mut self.recipe, self.facts[output.0].dtype);
+            // What reads a refused result will read an input of the next segment.
+            let wire = r.limits.wire("input", dtype);
+            let mut result = match &results {
+                Ok(results) => r.reshape(results[position], shape),
+                Err(reason) => r.refuse(reason.clone(), &site.inputs, wire, shape),
+            };
+            let is_stranded =
+                dtype.is_integer() && !r.is_constant(result) && !r.limits.takes("cast", "input", r.dtype(result));
+            if is_stranded || dtype == DType::F16 && width == Width::Narrow {
+                result = r.cast(result, wire);
+            }
+            self.slots[output.0] = Slot { tensor: None, operand: Some(result), width };
         }
         Ok(())
     }
@@ -251,7 +276,7 @@ fn primitive(r: &mut Recipe, prim: &Prim, site: &Site) -> Result<Vec<Operand>> {
         Prim::BlockMatMul { bits, block, .. } => quantized::block_matmul(r, site, bits, block),
         Prim::IntConv { ref window, groups } => quantized::int_conv(r, site, window, groups)?,
         Prim::DynamicQuantize => return Ok(quantized::dynamic(r, x)),
-        Prim::Conv { ref window, groups } => window::conv(r, &site.inputs, window, groups)?,
+        Prim::Conv { ref window, groups, .. } => window::conv(r, &site.inputs, window, groups)?,
         Prim::ConvTranspose { .. } => window::conv_transpose(r, site, prim)?,
         Prim::Pool { op, ref kernel, ref window, ceil } if lacks(prim).is_none() => {
             window::pool(r, x, op, &window.sweeps(&r.shape(x)[2..], kernel, ceil)?)?
@@ -305,7 +330,7 @@ pub fn declines(node: &Node, graph: &Graph, limits: &Rc<Limits>) -> Option<Strin
         }
     };
     let inputs = node.inputs.iter().zip(&types).map(stand_in).collect();
-    match map::terms(&mut r, expr, inputs, &types) {
+    match map::terms(&mut r, expr, inputs, &types, false) {
         Ok(result) => r.refusals(&[result]).pop().map(|(_, reason)| reason),
         Err(reason) => Some(reason.to_string()),
     }

@@ -2,8 +2,11 @@
 
 use super::layout::{Order, as_stored};
 use super::{Site, functions};
-use crate::recipe::{Arg, Bounds, Operand, Recipe, count};
+use crate::recipe::{Arg, Bounds, MOST_TERMS, Operand, Recipe, count};
 use weft_graph::{Binary, DType, Reduction, Result, geometry};
+
+/// A softmax over a vocabulary stays one operator. Over an image, it needs a sum in stages.
+const MOST_SOFTMAX_TERMS: usize = 32 * MOST_TERMS;
 
 pub fn reduce(r: &mut Recipe, site: &Site, op: Reduction) -> Result<Operand> {
     let rank = r.shape(site.inputs[0]).len();
@@ -74,6 +77,13 @@ pub fn accumulate(r: &mut Recipe, site: &Site, exclusive: bool, reverse: bool) -
 pub fn norm(r: &mut Recipe, site: &Site, axis: i64, epsilon: f32, center: bool) -> Result<Operand> {
     let (mut x, shape) = (site.inputs[0], &site.shape);
     let mut first = geometry::axis(axis, shape.len())?;
+    if count(&shape[first..]) > MOST_TERMS {
+        let (stored, order) = as_stored(r, &[x], shape.len());
+        let mut axes: Vec<usize> = (first..shape.len()).map(|axis| order.axis(axis)).collect();
+        axes.sort_unstable();
+        let normed = composed_norm(r, stored[0], &axes, epsilon, center);
+        return Ok(order.restore(r, normed));
+    }
     let named_epsilon = ("epsilon", Arg::Number(epsilon.into()));
     if center && first == 2 && shape.len() == 4 {
         let order = Order::preferred(r, 4);
@@ -88,28 +98,40 @@ pub fn norm(r: &mut Recipe, site: &Site, axis: i64, epsilon: f32, center: bool) 
     if center {
         return Ok(r.function("layerNormalization", x, &[("axes", Arg::Sizes(axes)), named_epsilon]));
     }
+    Ok(composed_norm(r, x, &axes, epsilon, false))
+}
+
+fn composed_norm(r: &mut Recipe, x: Operand, axes: &[usize], epsilon: f32, center: bool) -> Operand {
     // Squares overflow float16 from 256 on.
-    let wide = r.cast(x, DType::F32);
+    let mut wide = r.cast(x, DType::F32);
+    if center {
+        let mean = r.reduce(Reduction::Mean, wide, axes, DType::F32);
+        wide = r.binary(Binary::Sub, wide, mean);
+    }
     let squares = r.binary(Binary::Mul, wide, wide);
-    let mean = r.reduce(Reduction::Mean, squares, &axes, DType::F32);
+    let mean = r.reduce(Reduction::Mean, squares, axes, DType::F32);
     let raised = r.with_number(Binary::Add, mean, epsilon.into());
     let deviation = r.function("sqrt", raised, &[]);
     let normed = r.binary(Binary::Div, wide, deviation);
-    Ok(r.cast(normed, site.dtype))
+    r.cast(normed, r.dtype(x))
 }
 
 pub fn softmax(r: &mut Recipe, site: &Site, axis: i64, log: bool) -> Result<Operand> {
     let x = site.inputs[0];
     let axis = geometry::axis(axis, site.shape.len())?;
-    if !log {
+    if !log && site.shape[axis] <= MOST_SOFTMAX_TERMS {
         // Chromium drops transposes that cancel around a softmax, and leaves its axis as it was. A reshape parts them.
         let apart = r.distinct(x);
         return Ok(soften(r, apart, axis));
     }
+    let x = r.cast(x, DType::F32);
     let peak = extreme(r, Reduction::Max, x, &[axis]);
     let lowered = r.binary(Binary::Sub, x, peak);
     let powers = functions::exp(r, lowered);
-    let total = r.reduce(Reduction::Sum, powers, &[axis], site.dtype);
+    let total = r.reduce(Reduction::Sum, powers, &[axis], DType::F32);
+    if !log {
+        return Ok(r.binary(Binary::Div, powers, total));
+    }
     let offset = functions::log(r, total);
     Ok(r.binary(Binary::Sub, lowered, offset))
 }

@@ -1,8 +1,10 @@
 //! Steps that are one WebNN operator, in a type and at a rank that the context takes. They mean what WebNN means.
 
-use super::{Arg, Bounds, Named, Operand, Recipe};
+use super::{Arg, Bounds, Breach, MOST_TERMS, Named, Operand, Recipe};
 use weft_graph::{Binary, DType, Reduction};
 
+/// The most that two terms can be if their sum is to fit in 32 bits.
+pub const HALF_RANGE: f64 = (i32::MAX / 2) as f64;
 /// The most that two factors can be if their product is to fit in 32 bits.
 const HALF_WIDTH: f64 = 46340.0;
 
@@ -70,6 +72,12 @@ impl Recipe {
         self.bounded(result, Bounds::BOOLEAN)
     }
 
+    /// `a < b`, in the type that they have.
+    pub(super) fn lesser(&mut self, a: Operand, b: Operand) -> Operand {
+        let result = self.elementwise("lesser", &["a", "b"], &[a, b], &[], DType::U8);
+        self.bounded(result, Bounds::BOOLEAN)
+    }
+
     /// Integers have 64 bits here. `And`, `Or` and `Xor` take booleans.
     pub fn binary(&mut self, op: Binary, a: Operand, b: Operand) -> Operand {
         self.wrapping(op, a, b, DType::I64)
@@ -101,6 +109,12 @@ impl Recipe {
             _ => ("pow", Bounds::of(logical)),
         };
         let is_float = self.dtype(a).is_float();
+        // Exporters clip to the ends of int64, which a context with 32 bits could not even hold.
+        for (kept, own, other) in [(a, x, y), (b, y, x)].into_iter().filter(|_| !is_float) {
+            if op == Binary::Min && own.1 < other.0 || op == Binary::Max && own.0 > other.1 {
+                return self.expand(kept, &self.broadcast(a, b));
+            }
+        }
         let is_logical = matches!(op, Binary::And | Binary::Or | Binary::Xor);
         let operands = match op {
             _ if is_logical => vec![self.cast(a, DType::U8), self.cast(b, DType::U8)],
@@ -108,9 +122,7 @@ impl Recipe {
                 let Some(carrier) =
                     self.ring(name, "a", if self.is_constant(a) { b } else { a }, x.or(y).or(bounds), logical)
                 else {
-                    let most = if op == Binary::Mul { HALF_WIDTH } else { f64::from(i32::MAX / 2) };
-                    let [a, b] = [a, b].map(|operand| self.assume_small(operand, most));
-                    return self.wrapping(op, a, b, DType::I32);
+                    return self.in_32_bits(op, a, b, logical);
                 };
                 vec![self.cast(a, carrier), self.cast(b, carrier)]
             }
@@ -123,6 +135,22 @@ impl Recipe {
             true => self.cast(result, self.dtype(a)),
             false => self.wrapped(result, a, bounds, logical),
         }
+    }
+
+    /// 64-bit arithmetic on a context that has none, for operands that each run checks to be small enough.
+    fn in_32_bits(&mut self, op: Binary, a: Operand, b: Operand, logical: DType) -> Operand {
+        let most = [(a, b), (b, a)].map(|(own, other)| {
+            let other_size = self.bounds(other).magnitude().max(1.0);
+            match op {
+                Binary::Mul if other_size < HALF_WIDTH || self.is_constant(other) => (HALF_RANGE / other_size).floor(),
+                Binary::Mul if !self.is_constant(own) => HALF_WIDTH,
+                _ => HALF_RANGE,
+            }
+        });
+        let (a, b) = (self.assume_small(a, most[0]), self.assume_small(b, most[1]));
+        let result = self.wrapping(op, a, b, DType::I32);
+        let reason = "an unsigned difference wraps, and the context has no 64-bit integers";
+        self.assume(result, Bounds::of(logical), Breach::Unsupported(reason))
     }
 
     /// A type in which `op` can add or multiply integers that stay within `bounds`, or else wrap as `logical` does.
@@ -178,6 +206,7 @@ impl Recipe {
         match op {
             "reduceMin" | "reduceMax" => self.moved(op, x, &[], &options, &shape),
             "reduceProduct" => self.total(op, x, &[], &options, &shape, f64::INFINITY, logical),
+            _ if terms > MOST_TERMS as f64 && self.dtype(x).is_float() => self.long_sum(op, x, axes),
             _ => self.total(op, x, &[], &options, &shape, terms, logical),
         }
     }
@@ -199,7 +228,12 @@ impl Recipe {
             let result = self.apply(op, carried[0], args, options, shape);
             return self.cast(result, self.dtype(x));
         }
-        let bounds = if terms.is_finite() { self.bounds(x).times(Bounds(0.0, terms)) } else { Bounds(-terms, terms) };
+        let reach = |own: Bounds| if terms.is_finite() { own.times(Bounds(0.0, terms)) } else { Bounds(-terms, terms) };
+        if terms.is_finite() && self.ring(op, "input", x, reach(self.bounds(x)), logical).is_none() {
+            // Half the range leaves room to add to the sum without another check.
+            self.assume_small(x, (HALF_RANGE / terms).floor());
+        }
+        let bounds = reach(self.bounds(x));
         let carrier = self.ring(op, "input", x, bounds, logical).unwrap_or(DType::I64);
         let carried = self.cast(x, carrier);
         let result = self.apply(op, carried, args, options, shape);

@@ -92,7 +92,7 @@ impl Recipe {
         x
     }
 
-    /// Has each run check that the integers of `x` are within `bounds`.
+    /// Has each run check that the values of `x` are within `bounds`.
     pub fn assume(&mut self, x: Operand, bounds: Bounds, breach: Breach) -> Operand {
         let known = self.bounds(x);
         if known.within(bounds) {
@@ -103,9 +103,14 @@ impl Recipe {
                 self.assumptions.push(Assumption { origin: self.origin, breach, bounds, witness: Ok(input) })
             }
             None => {
-                let clipped = known.and(bounds);
-                let (low, high) = (self.scalar_like(x, clipped.0), self.scalar_like(x, clipped.1));
-                let (below, above) = (self.binary(Binary::Less, x, low), self.binary(Binary::Less, high, x));
+                // The check can itself assume nothing. If no type serves, the limits will refuse the comparison.
+                let carrier = self.carrier("lesser", "a", self.dtype(x), known).unwrap_or(self.dtype(x));
+                let (value, held) = (self.cast(x, carrier), Bounds::of(carrier));
+                let [low, high] = [bounds.0, bounds.1].map(|end| {
+                    let end = self.table(carrier, &[], &|_| end.clamp(held.0, held.1));
+                    self.cast(end, carrier)
+                });
+                let (below, above) = (self.lesser(value, low), self.lesser(high, value));
                 let outside = self.binary(Binary::Or, below, above);
                 self.assume_none(outside, breach);
             }

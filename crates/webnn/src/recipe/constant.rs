@@ -25,8 +25,12 @@ pub struct Constant {
 }
 
 impl Constant {
-    /// A tensor with the bytes that WebNN is to get.
-    pub fn formed(&self) -> Result<Tensor> {
+    /// A tensor with the bytes that WebNN is to get for a step of `dtype`, which may be wider than the weights.
+    pub fn handed_over(&self, dtype: DType) -> Result<Tensor> {
+        if self.tensor.dtype() == DType::F16 { Constant::converted(&self.formed()?, dtype) } else { self.formed() }
+    }
+
+    fn formed(&self) -> Result<Tensor> {
         let bytes = self.tensor.bytes();
         let from_bytes = |bytes: Vec<u8>| Tensor::from_slice(DType::U8, &[bytes.len()], &bytes);
         match &self.form {
@@ -94,7 +98,7 @@ impl Recipe {
         self.table(self.dtype(like), &[], &|_| value)
     }
 
-    /// The elements of `x`, if it is a constant of whole bytes.
+    /// The elements of `x`, if it is a constant of whole bytes. They may be float16 where `x` is float32.
     pub fn tensor(&self, x: Operand) -> Option<Tensor> {
         match &self.step(x).source {
             Source::Constant(constant @ Constant { form: Form::Plain | Form::Transposed(_), .. }) => {

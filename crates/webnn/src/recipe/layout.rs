@@ -176,7 +176,8 @@ impl Recipe {
         let kept = if *self.shape(x) == shape {
             x
         } else if let Some(tensor) = self.tensor(x) {
-            self.computed(sliced(tensor, &starts, &sizes, &strides), self.dtype(x), &shape)
+            let kept = self.computed(sliced(tensor, &starts, &sizes, &strides), self.dtype(x), &shape);
+            if self.dtype(x).is_float() { self.cast(kept, self.dtype(x)) } else { kept }
         } else {
             let args = [("starts", Arg::Sizes(starts)), ("sizes", Arg::Sizes(sizes))];
             self.moved("slice", x, &args, &[("strides", Arg::Sizes(strides))], &shape)
@@ -269,6 +270,9 @@ impl Recipe {
                 }
                 Err(error) => self.refuse(error, &[], to, &shape),
             };
+        }
+        if let (Source::Constant(weights), DType::F16, DType::F32) = (&self.step(x).source, from, to) {
+            return self.push(Source::Constant(weights.clone()), to, &shape);
         }
         let result = self.call("cast", &[("input", Arg::Operand(x)), ("type", Arg::Word(to.name()))], &[], to, &shape);
         match (from.is_float(), to.is_float()) {

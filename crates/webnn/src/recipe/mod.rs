@@ -10,11 +10,13 @@ mod bounds;
 mod constant;
 mod layout;
 mod sharing;
+mod sums;
 
-pub use arithmetic::broadcast;
+pub use arithmetic::{HALF_RANGE, broadcast};
 pub use bounds::{Assumption, Bounds, Breach, EXACT_IN_FLOAT};
 pub use constant::{Constant, Form};
 pub use layout::{channels_first, channels_last};
+pub use sums::MOST_TERMS;
 
 use crate::Limits;
 use std::collections::HashMap;

@@ -16,7 +16,9 @@ mod network;
 mod products;
 
 mod lifetimes;
+mod narrow_limits;
 mod random_graphs;
+mod ranges;
 mod special_values;
 
 use std::rc::Rc;
@@ -26,6 +28,20 @@ use weft_graph::Graph;
 use weft_webnn::WebNn;
 
 wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
+
+#[wasm_bindgen(inline_js = "
+export async function modest() {
+  const context = await navigator.ml.createContext();
+  const narrow = (key, value) =>
+    key === 'dataTypes' ? value.filter((type) => !/64|int4/.test(type)) : key === 'max' ? Math.min(value, 4) : value;
+  const limits = JSON.parse(JSON.stringify(context.opSupportLimits()), narrow);
+  context.opSupportLimits = () => ({ ...limits, preferredInputLayout: 'nchw' });
+  return { context };
+}")]
+extern "C" {
+    /// A real context that admits to less, as an NPU's would: no 64-bit or 4-bit types, four axes, channels first.
+    async fn modest() -> JsValue;
+}
 
 async fn open(provider: &JsValue) -> Rc<WebNn> {
     Rc::new(WebNn::open(provider).await.unwrap())

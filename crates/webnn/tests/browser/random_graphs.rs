@@ -3,7 +3,7 @@
 use crate::drafts::plain::{difference, listing};
 use crate::drafts::{Draft, RUNS};
 use crate::grower::Grower;
-use crate::{open, provider, session};
+use crate::{modest, open, provider, session};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use wasm_bindgen::prelude::*;
@@ -11,20 +11,6 @@ use wasm_bindgen_test::wasm_bindgen_test;
 use weft_graph::DType;
 
 const SEEDS: u64 = if option_env!("WEFT_FULL").is_some() { 1000 } else { 100 };
-
-#[wasm_bindgen(inline_js = "
-export async function modest() {
-  const context = await navigator.ml.createContext();
-  const narrow = (key, value) =>
-    key === 'dataTypes' ? value.filter((type) => !/64|int4/.test(type)) : key === 'max' ? Math.min(value, 4) : value;
-  const limits = JSON.parse(JSON.stringify(context.opSupportLimits()), narrow);
-  context.opSupportLimits = () => ({ ...limits, preferredInputLayout: 'nchw' });
-  return { context };
-}")]
-extern "C" {
-    /// A real context that admits to less, as an NPU's would: no 64-bit or 4-bit types, four axes, channels first.
-    async fn modest() -> JsValue;
-}
 
 async fn check(provider: &JsValue, seeds: Range<u64>) {
     let backend = open(provider).await;

@@ -2,6 +2,7 @@
 
 use crate::drafts::plain;
 use crate::{open, provider, session};
+use wasm_bindgen::JsValue;
 use wasm_bindgen_test::wasm_bindgen_test;
 use weft_graph::{
     Binary,
@@ -18,25 +19,29 @@ const INFINITY: f64 = f64::INFINITY;
 const FLOATS: [f64; 16] =
     [NAN, INFINITY, -INFINITY, 0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 30.0, -30.0, 88.5, 100.0, -100.0, 1e5, 3e38];
 
-fn list(dtype: DType, values: &[f64]) -> Tensor {
+pub fn list(dtype: DType, values: &[f64]) -> Tensor {
     Tensor::from_floats(dtype, &[values.len()], values).unwrap()
 }
 
 /// The two lists as a column and a row, so that every pair meets.
-fn pairs(dtype: DType, left: &[f64], right: &[f64]) -> Vec<Tensor> {
+pub fn pairs(dtype: DType, left: &[f64], right: &[f64]) -> Vec<Tensor> {
     vec![list(dtype, left).reshaped(&[left.len(), 1]).unwrap(), list(dtype, right)]
 }
 
+pub type Build<'a> = &'a dyn Fn(&mut Builder, &[Value]) -> Result<Value>;
 /// What is wrong with WebNN's answer, or else why it gave the work away.
-async fn outcome(
-    feeds: Vec<Tensor>,
-    build: &dyn Fn(&mut Builder, &[Value]) -> Result<Value>,
-) -> std::result::Result<Option<String>, String> {
+type Outcome = std::result::Result<Option<String>, String>;
+
+async fn outcome(feeds: Vec<Tensor>, build: Build<'_>) -> Outcome {
+    outcome_on(&provider("{}"), feeds, build).await
+}
+
+pub async fn outcome_on(provider: &JsValue, feeds: Vec<Tensor>, build: Build<'_>) -> Outcome {
     let mut b = Builder::default();
     let inputs: Vec<Value> = feeds.iter().map(|feed| b.input(Fact::fixed(feed.dtype(), feed.shape()))).collect();
     let output = build(&mut b, &inputs).unwrap();
     let graph = b.finish(vec![output]);
-    let mut session = session(&graph, &open(&provider("{}")).await).await;
+    let mut session = session(&graph, &open(provider).await).await;
     let got = session.run(feeds.clone(), &[0], &()).await.map_err(|error| error.to_string())?.remove(0);
     let expected = plain::run(&graph, feeds).unwrap().remove(0);
     let is_right = |at: usize| {
