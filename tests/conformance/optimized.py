@@ -55,6 +55,10 @@ def exporters() -> Iterator[Case]:
     yield one_node("DynamicSlice", 9, x, ints([1]), ints([2]))
     yield one_node("ParametricSoftplus", 9, x, alpha=2.0, beta=0.3)
     yield one_node("Scale", 9, x, scale=0.3)
+    yield microsoft("GatherND", x, ints([[1, 2], [0, 0]], np.int32))
+    yield microsoft("Pad", x, ints([0, 1, 0, 2, 0, 0, 1, 0]), noise(1))
+    yield from [microsoft("Range", ints(2), ints(6)), microsoft("Range", ints(9), ints(1), ints(-3))]
+    yield from [microsoft("Trilu", x), microsoft("Trilu", x, ints(-1), upper=0)]
     yield microsoft("ExpandDims", x, ints(-2, np.int32))
     for metric, dtype in [("sqeuclidean", np.float32), ("euclidean", np.float64)]:
         yield microsoft("CDist", noise(4, 3, dtype=dtype), noise(5, 3, dtype=dtype), metric=metric)

@@ -72,7 +72,7 @@ fn the_engine_agrees_with_the_reference() {
     (0..seeds(160, 5000)).for_each(|seed| check_seed(seed, &mut seen));
     let expected = "Accumulate ArgReduce Attention BlockMatMul Concat Conv ConvTranspose DynamicQuantize Expand Gather \
         GatherElements GatherNd If IntConv IntMatMul Loop Map MatMul Norm Pad Pool Recurrent Reduce Reshape Resize \
-        ScatterElements ScatterNd Slice Softmax TopK Transpose";
+        ScatterElements ScatterNd Slice Softmax TopK Transpose GroupedMatMul LinearAttention";
     let missed: Vec<&str> = expected.split(' ').filter(|name| !seen.contains(*name)).collect();
     assert!(missed.is_empty(), "no graph had {missed:?}");
 }

@@ -1,11 +1,11 @@
-//! Convolutions, pools, resizing, norms and recurrent layers.
+//! Convolutions, pools, resizing, norms, recurrent layers, experts and linear attention.
 
 use crate::drafts::{ONE, Size, fixed, steady};
 use crate::grower::{Grower, Kind, Kind::*, Motif};
 use crate::products::{byte_type, finished, from_sums};
 use std::rc::Rc;
 use weft_graph::{Binary, Cell, Coordinates, DType, Interpolation, PadMode, Padding, Pooling, Prim, Resize, Rounding};
-use weft_graph::{Target, Tensor, Unary, Value, Window};
+use weft_graph::{BlockFormat, Target, Tensor, Unary, Value, Window};
 
 pub const MOTIFS: &[(Kind, Motif)] = &[
     (Smooth, conv),
@@ -19,6 +19,8 @@ pub const MOTIFS: &[(Kind, Motif)] = &[
     (Smooth, norm),
     (Smooth, softmax),
     (Smooth, recurrent),
+    (Smooth, experts),
+    (Smooth, linear_attention),
 ];
 
 fn image_sizes(g: &Grower) -> Vec<Size> {
@@ -144,6 +146,45 @@ fn norm(g: &Grower, x: Value) -> Option<Value> {
 
 fn softmax(g: &Grower, x: Value) -> Option<Value> {
     g.add(Prim::Softmax { axis: row_axis(g, x)?, log: g.one_in(3) }, &[x])
+}
+
+fn experts(g: &Grower, x: Value) -> Option<Value> {
+    let fits = matches!(g.sizes(x)[..], [_, _, depth] if steady(depth).is_some());
+    let x = if fits { x } else { g.operand(&[g.size(1..=14), g.pick(&[ONE, fixed(2)]), fixed(g.length())])? };
+    let (sizes, count, width) = (g.sizes(x), g.between(1..=5), g.length());
+    let (slots, depth) = (if sizes[1] == ONE { fixed(g.between(1..=3)) } else { sizes[1] }, sizes[2][0]);
+    let ids = g.indices(&[sizes[0], slots], fixed(count))?;
+    if g.one_in(3) {
+        return finished(g, g.add(Prim::GroupedMatMul(None), &[x, g.damped(&[count, width, depth], depth)?, ids])?);
+    }
+    let (bits, block) = (g.pick(&[2, 4, 4, 8]), g.pick(&[16, 32, 32, depth.max(1).next_multiple_of(4)]));
+    let (table, top) = ([count, width, depth.div_ceil(block)], f64::from(1 << bits));
+    let (codes, unit) =
+        (g.codes(DType::U8, &[count, width, table[2], block * bits / 8]), 2.0 / top / (depth.max(1) as f64).sqrt());
+    let mut inputs = vec![x, codes, ids, g.floats(&table, -unit, unit)];
+    inputs.extend(g.one_in(2).then(|| g.floats(&table, 0.0, top)));
+    finished(g, g.add(Prim::GroupedMatMul(Some(BlockFormat { bits, block, may_round: false })), &inputs)?)
+}
+
+fn linear_attention(g: &Grower, x: Value) -> Option<Value> {
+    let fits = matches!(g.sizes(x)[..], [_, _, heads, _] if steady(heads).is_some_and(|heads| heads > 0));
+    let v = if fits {
+        x
+    } else {
+        g.operand(&[g.pick(&[ONE, g.axis()]), g.size(1..=5), fixed(g.between(1..=4)), fixed(g.length())])?
+    };
+    let [batch, length, heads, width] = g.sizes(v)[..] else { return None };
+    let depth = g.length().clamp(1, 20);
+    // Within these bounds the state does not grow.
+    let bounded = |function, sizes: &[Size]| g.unary(function, g.operand(&[&[batch, length], sizes].concat())?);
+    let vectors = |heads| g.scaled(bounded(Unary::Tanh, &[heads, fixed(depth)])?, 1.0 / (depth as f64).sqrt());
+    let (q, k) = (vectors(g.pick(&[ONE, heads, fixed(2 * heads[0])]))?, vectors(g.pick(&[ONE, heads]))?);
+    let decay = bounded(Unary::Sigmoid, &[heads, g.pick(&[ONE, fixed(depth)])])?;
+    let mut inputs = vec![q, k, v, g.operand(&[batch, heads, fixed(depth), width])?, decay];
+    if !g.one_in(3) {
+        inputs.push(bounded(Unary::Sigmoid, &[heads])?);
+    }
+    Some(g.pick(&g.add_many(Prim::LinearAttention { history: g.one_in(5) }, &inputs)?))
 }
 
 fn recurrent(g: &Grower, x: Value) -> Option<Value> {

@@ -87,7 +87,7 @@ fn with_size(b: &mut Builder, x: Value, axis: i64, size: Value) -> Result<Value>
     b.reshape(x, shape)
 }
 
-fn pad(node: &Node, b: &mut Builder) -> Result<Value> {
+pub fn pad(node: &Node, b: &mut Builder) -> Result<Value> {
     use PadMode::*;
     let mode = node.choice("mode", &[("constant", Constant), ("reflect", Reflect), ("edge", Edge), ("wrap", Wrap)])?;
     let x = node.input(0)?;

@@ -90,7 +90,7 @@ fn eye_like(node: &Node, b: &mut Builder) -> Result<Value> {
     b.cast(is_on_diagonal, node.get("dtype", b.dtype(x))?)
 }
 
-fn trilu(node: &Node, b: &mut Builder) -> Result<Value> {
+pub fn trilu(node: &Node, b: &mut Builder) -> Result<Value> {
     let x = node.input(0)?;
     let k = match node.optional(1) {
         Some(k) => whole_number(b, k)?,

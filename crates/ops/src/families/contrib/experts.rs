@@ -21,7 +21,8 @@ fn plain(node: &Node, b: &mut Builder) -> Result<Value> {
     mix(node, b, [ids, shares], node.optional(6).is_some(), biases, &|b, layer, rows, ids| {
         // Early exports declare the last two axes the other way round, with the same bytes.
         let weights = node.input(2 + 2 * layer)?;
-        let weights = reshape(b, weights, &[Size::Of(weights, 0), Size::Is(-1), Size::Of(rows, 2)])?;
+        let depth = Size::Of(if b.fact(rows).dim(2).size().is_some() { rows } else { weights }, 2);
+        let weights = reshape(b, weights, &[Size::Of(weights, 0), Size::Is(-1), depth])?;
         let rows = cast_like(b, rows, weights)?;
         b.add(Prim::GroupedMatMul(None), &[rows, weights, ids])
     })
@@ -55,7 +56,7 @@ fn quantized(node: &Node, b: &mut Builder) -> Result<Value> {
         let rows = cast_like(b, rows, scales)?;
         let inputs = Vec::from_iter([rows, codes, ids, scales].into_iter().chain(node.optional(11 + layer)));
         let format = BlockFormat { bits: bits[layer], block, may_round };
-        if b.fact(rows).dim(2).size().is_some() && b.fact(scales).sizes().is_some() {
+        if depth(b, &inputs, format).is_some() && b.fact(scales).sizes().is_some() {
             return packed_product(b, &inputs, format);
         }
         let later = move |b: &mut Builder, inputs: &[Value]| Ok(vec![packed_product(b, inputs, format)?]);
@@ -63,9 +64,14 @@ fn quantized(node: &Node, b: &mut Builder) -> Result<Value> {
     })
 }
 
-/// `inputs` are in the primitive's order and the operator's shapes. The rows' depth and the scales' shape are known.
+/// The length of the summed axis. The rows come first, as early exports misstate the shape of the codes.
+fn depth(b: &Builder, inputs: &[Value], format: BlockFormat) -> Option<usize> {
+    b.fact(inputs[0]).dim(2).size().or(b.fact(inputs[1]).dim(2).times((8 / format.bits).into()).size())
+}
+
+/// `inputs` are in the primitive's order and the operator's shapes. The depth and the scales' shape are known.
 fn packed_product(b: &mut Builder, inputs: &[Value], mut format: BlockFormat) -> Result<Value> {
-    let (depth, shape) = (b.fact(inputs[0]).dim(2).size().unwrap_or(0), b.fact(inputs[3]).sizes().unwrap_or_default());
+    let shape = b.fact(inputs[3]).sizes().unwrap_or_default();
     let table = match shape[..] {
         [experts, columns] => [experts, columns, 1],
         [experts, columns, blocks] => [experts, columns, blocks],
@@ -73,7 +79,7 @@ fn packed_product(b: &mut Builder, inputs: &[Value], mut format: BlockFormat) ->
     }
     .map(|size| size as i64);
     if shape.len() == 2 || format.block == 0 {
-        format.block = depth;
+        format.block = depth(b, inputs, format).unwrap_or(0);
     }
     let mut operands = inputs.to_vec();
     operands[1] =

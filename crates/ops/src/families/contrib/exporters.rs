@@ -2,7 +2,7 @@
 //! opsets.
 
 use super::op;
-use crate::families::basic::determinant::inverse;
+use crate::families::basic::{determinant::inverse, layout::pad, shape::trilu};
 use crate::families::network::tools::{of_rank, scaled};
 use crate::{Node, Operator, table};
 use weft_graph::{Binary, Builder, Prim, Reduction, Result, Unary, Value, bail};
@@ -21,7 +21,15 @@ pub const OPERATORS: &[Operator] = &[
         let axes = b.reshape_to(node.input(1)?, &[1])?;
         b.add(Prim::Unsqueeze, &[node.input(0)?, axes])
     }),
+    op("GatherND", |node, b| b.add(Prim::GatherNd { batch_dims: 0 }, &node.inputs::<2>()?)),
     op("Inverse", inverse),
+    op("Pad", pad),
+    op("Range", |node, b| {
+        let [start, limit] = node.inputs()?;
+        let delta = node.optional(2).map_or_else(|| b.scalar_like(start, 1.0), Ok)?;
+        b.add(Prim::Range, &[start, limit, delta])
+    }),
+    op("Trilu", trilu),
 ];
 
 fn crop(node: &Node, b: &mut Builder) -> Result<Value> {
