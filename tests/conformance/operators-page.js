@@ -33,7 +33,8 @@ const CHOICES = `## Where ONNX leaves room
 | \`auto_pad\` beside \`pads\` | \`auto_pad\` wins |
 | A recurrent sequence of length 0 | Its last states are zero |
 | An attention row with every key hidden | Zeros |
-| \`accuracy_level\` of \`MatMulNBits\` | Level 4 lets the CPU engine round the inputs of a four-bit product to int8. Other levels change nothing. |
+| Routing in \`MoE\` and \`QMoE\` | As on ONNX Runtime's CPU: a tie goes to the later expert, and without \`router_weights\` the shares of \`QMoE\` always add up to one |
+| \`accuracy_level\` of \`MatMulNBits\` and \`QMoE\` | Level 4 lets the CPU engine round the inputs of a four-bit product to int8. Other levels change nothing. |
 | The \`QLinear\` operators of \`com.microsoft\` | Computed in \`float32\`; a near tie may round to the code beside ONNX Runtime's |
 | Sequences, optionals, \`bfloat16\`, 8-, 6- and 4-bit floats, 2-bit integers | Work inside a graph. A JavaScript \`Tensor\` cannot hold them. |
 
@@ -47,7 +48,10 @@ const CHOICES = `## Where ONNX leaves room
 | \`MultiHeadAttention\` | \`past_sequence_length\` and \`cache_indirection\` |
 | \`MatMulNBits\` | Prepacked or empty weights |
 | \`RotaryEmbedding\` of \`com.microsoft\` | \`is_packed_batching\`, and a \`scale\` other than 1 |
-| \`LinearAttention\` and \`CausalConvWithState\` of \`com.microsoft\` | Attributes and outputs that the standard's operators lack |
+| \`MRotaryEmbedding\` | \`is_packed_batching\` |
+| \`LinearAttention\` and \`CausalConvWithState\` of \`com.microsoft\` | \`ndim\` above 1, and what ONNX Runtime does only on CUDA, such as a \`state_window\` above 0 |
+| \`MoE\` and \`QMoE\` | \`use_sparse_mixer\`; weights of 3 bits, of 4- or 8-bit floats, or prepacked for CUDA |
+| \`GatedAdd\` | \`gate_weight\` |
 | \`GridSample\` and \`DeformConv\` | More than 6 spatial axes |
 | \`RoiAlign\` | More than 1,024 samples along one side of a bin |
 
