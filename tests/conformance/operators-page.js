@@ -43,7 +43,7 @@ const CHOICES = `## Where ONNX leaves room
 | Operator | Refused |
 |---|---|
 | \`DequantizePacked\` | The IQ1, IQ2 and IQ3 formats, whose codebooks would add to every user's download |
-| \`GroupQueryAttention\` | A quantised cache, and \`sliding_window_cache\` |
+| \`GroupQueryAttention\` | A quantised cache |
 | \`Attention\` and \`QAttention\` of \`com.microsoft\` | \`do_rotary\`, \`past_present_share_buffer\`, and masks of rank 4 |
 | \`MultiHeadAttention\` | \`past_sequence_length\` and \`cache_indirection\` |
 | \`MatMulNBits\` | Prepacked or empty weights |
