@@ -64,10 +64,14 @@ def quantized_experts() -> Iterator[Case]:
             layers += [weights, scales(*table) * 16 / 2**bits, small(EXPERTS, columns)]
             zeros.append(codes(np.uint8, *table[:-1], -(-table[-1] * bits // 8)) if has_zeros else None)
         settings = GPT_OSS | {"k": 2, "expert_weight_bits": bits, "block_size": block or None} | settings
-        made = microsoft("QMoE", x, logits, *layers, None, None, None, *zeros, None, shares, **settings)
-        # ONNX Runtime rounds the inputs of eight-bit blocks to bytes.
-        made.atol = 2e-2 if bits == 8 and block else 1e-4
-        return made
+        if bits == 8 and block:
+            # ONNX Runtime would round the inputs to bytes, so the answer is that of the decoded weights.
+            decoded = []
+            for (weights, factors, bias), zero in zip([layers[:3], layers[3:]], zeros, strict=True):
+                middle = 128 if zero is None else zero.repeat(block, -1)
+                decoded += [(weights.astype(np.float32) - middle) * factors.repeat(block, -1), bias]
+            settings["gives"] = answer(microsoft("MoE", x, logits, *decoded, k=2, **GPT_OSS))
+        return microsoft("QMoE", x, logits, *layers, None, None, None, *zeros, None, shares, **settings)
 
     for bits, block, has_zeros in product([4, 8], [0, 32], [False, True]):
         yield case(bits, block, has_zeros)

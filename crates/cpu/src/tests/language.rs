@@ -56,8 +56,9 @@ fn chosen_four_bit_experts_on_bytes() {
             let sizes @ [experts, _, depth] = [case.size(4), case.size(60), case.size(70)];
             let ([tokens, slots], ids) = routing(case, experts)?;
             // Bytes that reach 127 in each run of 32, which rounding leaves as they are.
-            let mut input =
-                |at: usize| 0.01 * f64::from(if at % depth % 32 == 0 { 127 } else { case.random.i8(-127..) });
+            let mut input = |at: usize| {
+                0.01 * f64::from(if (at % depth).is_multiple_of(32) { 127 } else { case.random.i8(-127..) })
+            };
             let inputs: Vec<f64> = (0..tokens * slots * depth).map(&mut input).collect();
             let a = case.feed(Tensor::from_floats(DType::F32, &[tokens, slots, depth], &inputs)?);
             let tables = packed(case, sizes, format)?;
