@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
+import classical
 import contrib
+import exactness
 import language
 import networks
 import numpy as np
@@ -223,20 +225,6 @@ def text() -> Iterator[Case]:
         yield one_node("TfIdfVectorizer", 9, tokens, mode=mode, pool_strings=list("ababba"), **grams, **lengths)
 
 
-def classical() -> Iterator[Case]:
-    rows = floats([[1, -4, 2], [0, 0, 0], [3, 1, 2]])
-    for norm in ["MAX", "L1", "L2"]:
-        yield one_node("ai.onnx.ml:Normalizer", 1, rows, norm=norm)
-    yield one_node("ai.onnx.ml:Normalizer", 1, ints([3, 4]), norm="L2")
-    yield one_node("ai.onnx.ml:Scaler", 1, ints(rows), offset=[1.0, 2.0, 3.0], scale=[0.5, 1.0, 2.0])
-    yield one_node("ai.onnx.ml:Binarizer", 1, rows, threshold=1.0)
-    yield one_node("ai.onnx.ml:ArrayFeatureExtractor", 1, np.array(["a", "b"]), ints([[1], [1], [0]]))
-    yield one_node("ai.onnx.ml:LabelEncoder", 1, np.array(["b", "?"]), classes_strings=["a", "b"], default_int64=9)
-    yield one_node("ai.onnx.ml:LabelEncoder", 1, ints([1, 5]), classes_strings=["a", "b"])
-    yield one_node("ai.onnx.ml:LabelEncoder", 2, ints([2**53 + 1, 2**53]), keys_int64s=[2**53], values_floats=[0.5])
-    yield one_node("ai.onnx.ml:LabelEncoder", 4, floats([NAN, 1, 2]), keys_floats=[NAN, 2.0], values_strings=["n", "2"])
-
-
 def corner_cases() -> Iterator[Case]:
     for group in [
         old_opsets,
@@ -247,11 +235,12 @@ def corner_cases() -> Iterator[Case]:
         algebra,
         signals,
         text,
-        classical,
         *networks.GROUPS,
         *contrib.GROUPS,
         *language.GROUPS,
         *optimized.GROUPS,
+        *classical.GROUPS,
+        *exactness.GROUPS,
     ]:
         seen = Counter()
         for case in group():

@@ -109,7 +109,7 @@ def resizes() -> Iterator[Case]:
     for transform, mode in product(transforms, modes):
         settings = {"coordinate_transformation_mode": transform, **mode}
         yield one_node("Resize", 19, x, None, floats([1, 1, 1.7, 0.5]), **settings)
-        yield one_node("Resize", 19, x, None, None, ints([1, 2, 1, 23]), **settings)
+        yield one_node("Resize", 19, x[:, :, :5], None, None, ints([1, 2, 1, 23]), **settings)
     for mode, factors in product(["nearest", "linear"], [[1.0, 1.0, 2.0, 3.0], [1.0, 1.0, 1.5, 1.0]]):
         yield one_node("Upsample", 7, x, mode=mode, scales=factors)
         yield one_node("Upsample", 9, x, floats(factors), mode=mode)

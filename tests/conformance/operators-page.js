@@ -14,8 +14,7 @@ the earliest opset that it accepts. A model with any other operator is refused a
 
 The CPU runs every operator. In a device's column, "yes" means that the device took the operator in every conformance
 case, "partly" that some types or forms went to the CPU, "CPU" that all did, and a dash that no case left it work to do.
-The opt-in \`weft-onnx/tract\` backend has tract's own operators, which include linear models and
-\`TreeEnsembleClassifier\`.`;
+The opt-in \`weft-onnx/tract\` backend has tract's own operators.`;
 
 const CHOICES = `## Where ONNX leaves room
 
@@ -30,6 +29,14 @@ const CHOICES = `## Where ONNX leaves room
 | A number cast to a string | Plain notation, with the fewest digits that read back to it |
 | \`AveragePool\` with \`ceil_mode\` and \`count_include_pad\` | A window's overhang past the padding is not counted, as in PyTorch and ONNX Runtime |
 | Cubic \`GridSample\` outside a border | Clamps each tap and not the point, as they do |
+| A \`Loop\` or \`Scan\` of no turns | A stacked result has the sizes that are inferred, or else that the body declares, or else zero |
+| A \`Concat\` input with no length along the axis | Its other sizes may differ, as in ONNX Runtime |
+| A nearest \`Resize\` by a scale | The scale stands for the simple ratio that rounds to it, such as 1/3, and ties are exact |
+| \`DFT\` and \`STFT\` | In \`float32\`, on any backend, if the length is known at load. Otherwise on the CPU in \`float64\`, as also for that type, a length past about 200,000, or a prime factor past about 1,000. |
+| The imaginary part of a real bin | -10⁻¹⁰ times the real part, except in \`float64\`. At exactly zero, PyTorch's export of \`atan2\` gives -π where PyTorch gives π. |
+| Two classes with one score, in \`ai.onnx.ml\` | As in ONNX Runtime: the other class gets one minus a probability, or minus a margin |
+| \`post_transform\` of a regressor with one target | Only \`PROBIT\` applies, as in ONNX Runtime. It is the same approximation too. |
+| \`ZipMap\` | The model loads, and a run that fetches only its tensors works. Fetching the maps is an error. |
 | \`auto_pad\` beside \`pads\` | \`auto_pad\` wins |
 | A recurrent sequence of length 0 | Its last states are zero |
 | An attention row with every key hidden | Zeros |
@@ -55,7 +62,7 @@ const CHOICES = `## Where ONNX leaves room
 | \`GridSample\` and \`DeformConv\` | More than 6 spatial axes |
 | \`RoiAlign\` | More than 1,024 samples along one side of a bin |
 
-So are complex tensors, maps, \`TreeEnsemble\`'s probit transform, Turkish, Azeri and Lithuanian locales in \`StringNormalizer\`, and
+So are complex tensors, maps, Turkish, Azeri and Lithuanian locales in \`StringNormalizer\`, and
 these cases of the onnx library:`;
 
 const table = (head, rows) =>

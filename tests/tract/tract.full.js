@@ -42,20 +42,19 @@ const predict = (page, rows, type = 'float32') =>
     type,
   );
 
+const TRACT = { executionProviders: ['tract'] };
+
 test('without the import the error points to it, and its wasm is not fetched until a model needs it', async (t) => {
-  await assert.rejects(
-    create(await open(t, { withTract: false }), 'forest'),
-    /TreeEnsembleClassifier.*weft-onnx\/tract/,
-  );
-  assert.deepEqual(await create(await open(t), 'external'), ['wasm']);
+  await assert.rejects(create(await open(t, { withTract: false }), 'forest', TRACT), /weft-onnx\/tract/);
+  assert.deepEqual(await create(await open(t), 'forest'), ['wasm']);
   assert.ok(!site.requests.includes('/pkg/weft-tract.wasm'));
 });
 
 for (const name of ['forest', 'binary-forest', 'boosting', 'binary-boosting', 'pipeline', 'binary', 'regression']) {
-  test(`the ${name} export falls to tract and predicts what scikit-learn does`, async (t) => {
+  test(`the ${name} export runs on tract and predicts what scikit-learn does`, async (t) => {
     const page = await open(t);
     const { rows, expected } = JSON.parse(readFileSync(join(folder, `${name}.json`), 'utf8'));
-    assert.deepEqual(await create(page, name), ['tract']);
+    assert.deepEqual(await create(page, name, TRACT), ['tract']);
     for (const count of [rows.length, 1]) {
       const results = await predict(page, rows.slice(0, count));
       for (const [index, found] of results.entries()) {
@@ -84,10 +83,10 @@ test('a model that it cannot run goes to the next provider', async (t) => {
 
 test('bad models and feeds are named, and the session goes on', async (t) => {
   const page = await open(t);
-  await assert.rejects(create(page, 'zipmap', { executionProviders: ['tract'] }), /ZipMap.*zipmap=False/);
+  await assert.rejects(create(page, 'zipmap', TRACT), /ZipMap.*zipmap=False/);
   const html = page.evaluate(() => ort.InferenceSession.create('/blank', { executionProviders: ['tract'] }));
   await assert.rejects(html, /HTML/);
-  await create(page, 'forest');
+  await create(page, 'forest', TRACT);
   await assert.rejects(predict(page, [[1, 2, 3]]), /"X".*size 4.*not 3/);
   await assert.rejects(predict(page, [[1, 2, 3, 4]], 'int32'), /"X".*float32.*int32/);
   assert.deepEqual((await predict(page, [[5, 3.5, 1.4, 0.2]]))[0], [0]);
@@ -97,7 +96,7 @@ test('Node can require it', async () => {
   const require = createRequire(import.meta.url);
   const { InferenceSession, Tensor } = require(join(PACKAGE, 'index.cjs'));
   require(join(PACKAGE, 'tract.cjs'));
-  const session = await InferenceSession.create(join(folder, 'pipeline.onnx'));
+  const session = await InferenceSession.create(join(folder, 'pipeline.onnx'), TRACT);
   const { label } = await session.run({ X: new Tensor('float32', [5, 3.5, 1.4, 0.2], [1, 4]) });
   assert.ok(label instanceof Tensor);
   assert.deepEqual(label.data, ['setosa']);

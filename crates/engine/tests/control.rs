@@ -75,6 +75,32 @@ fn loops_nested_to_the_limit_load_though_each_must_be_built_twice() {
     assert_eq!(run(&model, &[ints(&[], &[1]), floats(&[1], &[7.0])]).unwrap(), [floats(&[2], &[7.0; 2])]);
 }
 
+#[test]
+fn ifs_nest_to_the_limit_and_no_further() {
+    let nested = |depth: usize| {
+        let wrap = |inner: Node, _| {
+            let [then, otherwise] = [inner, Node::new("Abs", &["x"], &["y"])].map(|node| body(&[], [node], &["y"]));
+            Node::new("If", &["flag"], &["y"]).with("then_branch", then).with("else_branch", otherwise)
+        };
+        let graph = body(&[], [(0..depth).fold(Node::new("Neg", &["x"], &["y"]), wrap)], &["y"]);
+        Model::new(17, graph.input("flag", BOOL, &[]).input("x", FLOAT, &[1]))
+    };
+    assert_eq!(run(&nested(32), &[flag(true), floats(&[1], &[3.0])]).unwrap(), [floats(&[1], &[-3.0])]);
+    assert_refused(load(&nested(33)), &["limit is 32"]);
+}
+
+#[test]
+fn a_counted_loop_that_must_collect_too_much_is_refused_on_its_first_turn() {
+    // A second turn would fail in another way.
+    let steps = [Node::new("Gather", &["x", "turn"], &["row"])];
+    let repeat = Node::new("Loop", &["turns", ""], &["y"]).with("body", body(&["turn", "go"], steps, &["go", "row"]));
+    let model = Model::new(17, body(&[], [repeat], &["y"]).input("turns", INT64, &[]).input("x", FLOAT, &[1, -1]));
+    let attempt = |turns, width| run(&model, &[ints(&[], &[turns]), floats(&[1, width], &vec![0.0; width])]);
+    assert_refused(attempt((1 << 22) + 1, 1), &["turns", "4194304"]);
+    assert_refused(attempt(1 << 20, 1024), &["too large"]);
+    assert_refused(attempt(1 << 22, 1), &["index 1"]);
+}
+
 fn running_sum() -> Graph {
     body(&["sum", "item"], [Node::new("Add", &["sum", "item"], &["next"])], &["next", "next"])
 }

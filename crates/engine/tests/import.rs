@@ -75,14 +75,6 @@ fn unsupported_operators_are_listed_together_from_everywhere() {
 }
 
 #[test]
-fn tract_is_suggested_only_when_it_would_help() {
-    let trees = || Node::new("ai.onnx.ml.TreeEnsembleClassifier", &["x"], &["y"]);
-    assert_refused(load(&model([trees()])), &["weft-onnx/tract"]);
-    let hopeless = load(&model([trees(), Node::new("ai.onnx.ml.SVMClassifier", &["x"], &["z"])]));
-    assert!(!hopeless.err().unwrap().contains("tract"));
-}
-
-#[test]
 fn opsets_old_unused_and_too_new() {
     let relu = || graph([Node::new("Relu", &["x"], &["y"])]);
     assert!(load(&Model::new(6, relu()).importing("never.used", 99)).is_ok());

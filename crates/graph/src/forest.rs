@@ -7,8 +7,10 @@
 use crate::{DType, Result, Tensor, bail, ensure, error, try_collect, try_filled, try_with_capacity};
 use bytemuck::Pod;
 
-/// Walks that advance together: enough to hide a miss of the cache, and few enough to stay in the first level.
+/// Walks that set out together: enough rows to repay fetching a tree, and few enough that their keys stay in cache.
 const WALKS: usize = 128;
+/// Walks that advance until the deepest of them ends.
+const GROUP: usize = 32;
 const MISSING: u64 = u64::MAX;
 /// No number has this key.
 const UNUSED: u64 = 0;
@@ -73,8 +75,6 @@ struct Walk {
     node: u32,
     /// Where its row's keys start.
     row: u32,
-    /// Its place among the walks that set out together.
-    slot: u32,
 }
 
 pub struct Forest {
@@ -265,26 +265,35 @@ impl Forest {
 /// Walks each row down the trees from `first` on, as many as fill `leaves` with the ranges of their votes.
 #[inline(never)]
 fn descend(nodes: &[Node], keys: &[u64], [rows, columns]: [usize; 2], first: usize, leaves: &mut [u64]) {
-    let (mut walks, mut reached) = ([Walk::default(); WALKS], [0; WALKS]);
-    let (mut tree, mut row) = (first, 0);
-    for (slot, walk) in (0..).zip(&mut walks[..leaves.len()]) {
-        *walk = Walk { node: tree as u32, row: (row * columns) as u32, slot };
+    let (mut walks, mut tree, mut row) = ([Walk::default(); WALKS], first, 0);
+    for walk in &mut walks[..leaves.len()] {
+        *walk = Walk { node: tree as u32, row: (row * columns) as u32 };
         (tree, row) = if row + 1 == rows { (tree + 1, 0) } else { (tree, row + 1) };
     }
-    let mut moving = leaves.len();
-    while moving > 0 {
-        let mut kept = 0;
-        // The remainders change nothing, and are cheaper than checks of bounds.
-        for index in 0..moving {
-            let walk = walks[index % WALKS];
-            let node = &nodes[walk.node as usize];
-            let next =
-                node.next + u32::from(keys[(walk.row + node.column) as usize].wrapping_sub(node.low) > node.span);
-            reached[walk.slot as usize % WALKS] = node.low;
-            walks[kept % WALKS] = Walk { node: next, ..walk };
-            kept += usize::from(next != walk.node);
-        }
-        moving = kept;
+    // The spare walks that fill the last four take the first row down the first tree.
+    for group in walks[..leaves.len().next_multiple_of(4)].chunks_mut(GROUP) {
+        while advance(nodes, keys, group.as_chunks_mut().0) {}
     }
-    leaves.copy_from_slice(&reached[..leaves.len()]);
+    leaves.iter_mut().zip(&walks).for_each(|(leaf, walk)| *leaf = nodes[walk.node as usize].low);
+}
+
+/// Takes every walk down one level, and says whether any had not yet reached its leaf.
+#[inline(never)]
+fn advance(nodes: &[Node], keys: &[u64], walks: &mut [[Walk; 4]]) -> bool {
+    let mut moved = 0;
+    for [a, b, c, d] in walks {
+        moved |= a.step(nodes, keys) | b.step(nodes, keys) | c.step(nodes, keys) | d.step(nodes, keys);
+    }
+    moved != 0
+}
+
+impl Walk {
+    /// Gives zero at a leaf.
+    #[inline(always)]
+    fn step(&mut self, nodes: &[Node], keys: &[u64]) -> u32 {
+        let node = &nodes[self.node as usize];
+        let key = keys[(self.row + node.column) as usize];
+        let next = node.next + u32::from(key.wrapping_sub(node.low) > node.span);
+        std::mem::replace(&mut self.node, next) ^ next
+    }
 }

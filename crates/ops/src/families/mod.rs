@@ -1,6 +1,7 @@
 //! The operators, a family to a file. Each file lists its rows in `OPERATORS`.
 
 pub(crate) mod basic;
+mod classical;
 mod common;
 mod constant;
 mod contrib;
@@ -20,14 +21,16 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     basic::einsum::OPERATORS,
     basic::indexing::OPERATORS,
     basic::layout::OPERATORS,
-    basic::ml::OPERATORS,
     basic::random::OPERATORS,
     basic::reduction::OPERATORS,
     basic::search::OPERATORS,
     basic::shape::OPERATORS,
     basic::signal::OPERATORS,
     basic::text::OPERATORS,
-    basic::trees::OPERATORS,
+    classical::features::OPERATORS,
+    classical::linear::OPERATORS,
+    classical::svm::OPERATORS,
+    classical::trees::OPERATORS,
     constant::OPERATORS,
     contrib::attention::OPERATORS,
     contrib::blocked::OPERATORS,
@@ -46,6 +49,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     network::conv::OPERATORS,
     network::detection::OPERATORS,
     network::gguf::OPERATORS,
+    network::grid_sample::OPERATORS,
     network::linear_attention::OPERATORS,
     network::norm::OPERATORS,
     network::packing::OPERATORS,

@@ -2,13 +2,10 @@
 //! operator is reported at once, and a model that would expand past the limits is refused without expanding it.
 
 use super::{MAX_NODES, check_depth};
-use crate::table::{self, LATEST_OPSET, ML, Operator};
+use crate::table::{self, LATEST_OPSET, Operator};
 use weft_graph::hash::{HashMap, HashSet};
 use weft_graph::{Result, bail, ensure};
 use weft_onnx::{AttributeValue, Function, Graph, Model, Node, Opset};
-
-/// The classical-ML operators that only `weft-onnx/tract` runs.
-const TRACT_ONLY: [&str; 4] = ["CategoryMapper", "LinearClassifier", "LinearRegressor", "TreeEnsembleClassifier"];
 
 pub(super) enum Meaning<'m> {
     /// With the opset in force.
@@ -74,7 +71,7 @@ impl<'m> Definitions<'m> {
         if !survey.unsupported.is_empty() {
             let names: Vec<String> = survey.unsupported.iter().copied().map(describe).collect();
             let plural = if names.len() > 1 { "s" } else { "" };
-            bail!("unsupported operator{plural}: {}{}", names.join(", "), advice(&survey.unsupported));
+            bail!("unsupported operator{plural}: {}", names.join(", "));
         }
         ensure!(nodes <= MAX_NODES, "the model is too large: it has {nodes} nodes, and the limit is {MAX_NODES}");
         Ok(())
@@ -87,20 +84,6 @@ fn describe(node: &Node) -> String {
     let version = first.map(|first| format!(" before opset {first}")).unwrap_or_default();
     let place = if node.name.is_empty() { String::new() } else { format!(" (node \"{}\")", node.name) };
     format!("{}{dot}{}{version}{place}", node.domain, node.op_type)
-}
-
-fn advice(unsupported: &[&Node]) -> String {
-    let is_zip_map = |node: &&Node| node.domain == ML && node.op_type == "ZipMap";
-    let is_tract_s = |node: &&Node| node.domain == ML && TRACT_ONLY.contains(&node.op_type.as_str());
-    let mut advice = String::new();
-    if unsupported.iter().any(is_zip_map) {
-        advice += ". ZipMap's result is not a tensor: export with the skl2onnx option zipmap=False";
-    }
-    if unsupported.iter().any(is_tract_s) && unsupported.iter().all(|node| is_tract_s(node) || is_zip_map(node)) {
-        advice +=
-            ". The tract backend runs such models: import 'weft-onnx/tract' and add 'tract' to executionProviders";
-    }
-    advice
 }
 
 struct Survey<'a, 'm> {

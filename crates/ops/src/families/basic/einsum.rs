@@ -1,11 +1,17 @@
-//! Einsum, as transposes, sums and matrix products of one pair of operands at a time.
+//! Einsum, as transposes, sums and matrix products of one pair of operands at a time, the cheapest first.
 
 use crate::families::common::{gather, positions, widened, with_ranks};
 use crate::table::op;
 use crate::{Node, Operator};
+use std::collections::VecDeque;
 use weft_graph::{Binary, Builder, Dim, Prim, Reduction, Result, Value, bail, ensure};
 
 pub const OPERATORS: &[Operator] = &[op("Einsum", 12, einsum)];
+
+/// For choosing an order, the size of an axis that only a run will bring.
+const ASSUMED_SIZE: usize = 128;
+/// The next pair is chosen among this many operands, so that choosing stays quick however many there are.
+const MAX_COMPARED: usize = 16;
 
 /// A letter, or for an axis under an ellipsis its distance from the last such axis, which is below every letter.
 type Label = u8;
@@ -20,23 +26,51 @@ fn einsum(node: &Node, b: &mut Builder) -> Result<Value> {
     let (dtype, equation) = (b.dtype(node.input(0)?), node.required::<&str>("equation")?.replace(' ', ""));
     with_ranks(b, &node.variadic(0)?, dtype, move |b, inputs, ranks| {
         let (terms, output) = parse(&equation, ranks).map_err(|error| error.within(&format_args!("\"{equation}\"")))?;
-        // For each label, how many of the terms still to come and the output have it.
+        // For each label, how many of the operands that are left and the output have it.
         let mut uses = [0usize; 128];
-        terms.iter().chain([&output]).flatten().for_each(|&label| uses[usize::from(label)] += 1);
-        let mut result: Option<Operand> = None;
+        let count = |uses: &mut [usize], labels: &[Label], change: isize| {
+            labels
+                .iter()
+                .for_each(|&label| uses[usize::from(label)] = uses[usize::from(label)].wrapping_add_signed(change));
+        };
+        let mut operands = VecDeque::new();
         for (&value, labels) in inputs.iter().zip(terms) {
-            labels.iter().for_each(|&label| uses[usize::from(label)] -= 1);
-            let is_needed = |label: Label| uses[usize::from(label)] > 0;
-            let operand = Operand { value: widened(b, value)?, labels }.diagonals(b)?;
-            result = Some(match result {
-                Some(left) => contract(b, left, operand, &is_needed)?,
-                None => operand.summed(b, &|label| !is_needed(label))?,
-            });
+            operands.push_back(Operand { value: widened(b, value)?, labels }.diagonals(b)?);
         }
-        let Some(result) = result else { bail!("it has no inputs") };
+        operands.iter().map(|operand| &operand.labels).chain([&output]).for_each(|labels| count(&mut uses, labels, 1));
+        while let Some([first, second]) = cheapest_pair(b, &operands, &uses) {
+            let (Some(right), Some(left)) = (operands.remove(second), operands.remove(first)) else { break };
+            [&left, &right].iter().for_each(|operand| count(&mut uses, &operand.labels, -1));
+            let product = contract(b, left, right, &|label| uses[usize::from(label)] > 0)?;
+            count(&mut uses, &product.labels, 1);
+            operands.insert(first, product);
+        }
+        let Some(result) = operands.pop_front() else { bail!("it has no inputs") };
+        let result = result.summed(b, &|label| !output.contains(&label))?;
         let value = result.arranged(b, &output)?;
         b.cast(value, dtype)
     })
+}
+
+/// The two operands whose contraction costs least.
+fn cheapest_pair(b: &Builder, operands: &VecDeque<Operand>, uses: &[usize]) -> Option<[usize; 2]> {
+    let size =
+        |x: &Operand, label| x.axis(label).map(|axis| b.fact(x.value).dim(axis as i64).size().unwrap_or(ASSUMED_SIZE));
+    let cost = |pair: &[usize; 2]| {
+        let [left, right] = pair.map(|index| &operands[index]);
+        let (mut work, mut result) = (1u128, 1u128);
+        for &label in left.labels.iter().chain(right.labels.iter().filter(|&&label| !left.has(label))) {
+            let sizes = [size(left, label), size(right, label)];
+            let (holders, size) = (sizes.iter().flatten().count(), sizes[0].max(sizes[1]).unwrap_or(1) as u128);
+            let is_kept = uses[usize::from(label)] > holders;
+            work = work.saturating_mul(if is_kept || holders == 2 { size } else { 1 });
+            result = result.saturating_mul(if is_kept { size } else { 1 });
+        }
+        // Writing an element costs about as much as a few dozen multiplications in a product.
+        work.saturating_add(result.saturating_mul(32))
+    };
+    let count = operands.len().min(MAX_COMPARED);
+    (0..count).flat_map(|first| (first + 1..count).map(move |second| [first, second])).min_by_key(cost)
 }
 
 /// The labels of each input and of the output.

@@ -1,4 +1,4 @@
-//! The discrete Fourier transform of any length, in `n log n` steps.
+//! The discrete Fourier transform of any length, in `n log n` steps of float64 on the host.
 
 use std::f64::consts::PI;
 use weft_graph::{Result, checked_count, try_collect, try_filled};

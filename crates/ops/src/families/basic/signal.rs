@@ -1,11 +1,13 @@
 //! Spectra, windows and mel filters.
 
+use super::fft::{Fft, LEAN};
 use super::fourier::{Fourier, conjugate};
-use crate::families::common::{along, count_to, gather, given_size, host, whole_number};
+use crate::families::common::{along, count_to, gather, given_size, host, whole_number, widened};
+use crate::families::network::tools::{Size, pad_to, reshape, slice};
 use crate::table::op;
 use crate::{Node, Operator};
 use std::f64::consts::TAU;
-use weft_graph::{Binary, Builder, DType, Dim, Fact, Prim, Result, Tensor, Unary, Value};
+use weft_graph::{Binary, Builder, DType, Dim, Fact, Prim, Reduction, Result, Tensor, Unary, Value};
 use weft_graph::{checked_count, ensure, geometry, try_filled};
 
 pub const OPERATORS: &[Operator] = &[
@@ -53,21 +55,20 @@ fn stft(node: &Node, b: &mut Builder) -> Result<Value> {
     let (signal, window) = (node.input(0)?, node.optional(2));
     ensure!(b.fact(signal).rank().is_none_or(|rank| rank <= 3), "the signal must have rank 2 or 3");
     // PyTorch's exporter leaves the last axis off a real signal.
-    let signal = b.reshape_to(signal, &[0, 0, -1])?;
-    let (step, samples) = (whole_number(b, node.input(1)?)?, b.dim(signal, 1)?);
+    let signal = match b.fact(signal).rank() {
+        Some(3) => signal,
+        Some(2) => b.unsqueeze(signal, &[2])?,
+        _ => b.reshape_to(signal, &[0, 0, -1])?,
+    };
+    let step = whole_number(b, node.input(1)?)?;
     ensure!(b.fact(step).scalar().is_none_or(|step| step > 0.0), "the frame step must be positive");
     let length = match (node.optional(3), window) {
         (Some(length), _) => length,
         (None, Some(window)) => b.dim(window, 0)?,
-        (None, None) => samples,
+        (None, None) => b.dim(signal, 1)?,
     };
     let length = whole_number(b, length)?;
-    let last_start = b.binary(Binary::Sub, samples, length)?;
-    let range = [b.int(0)?, b.binary_scalar(Binary::Add, last_start, 1.0)?, step];
-    let starts = b.add(Prim::Range, &range)?;
-    let (starts, offsets) = (along(b, starts, 1)?, count_to(b, length)?);
-    let indices = b.binary(Binary::Add, starts, offsets)?;
-    let mut frames = gather(b, signal, indices, 1)?;
+    let mut frames = frames(b, signal, length, step)?;
     if let Some(window) = window {
         let window = b.reshape(window, length)?;
         let window = along(b, window, 1)?;
@@ -75,6 +76,29 @@ fn stft(node: &Node, b: &mut Builder) -> Result<Value> {
     }
     let axis = b.int(2)?;
     Transform { inverse: false, one_sided: node.get("onesided", true)? }.add(b, frames, axis, None)
+}
+
+/// `[signals, frames, length, parts]`. Samples move in the largest blocks that divide both the length and the step.
+fn frames(b: &mut Builder, signal: Value, length: Value, step: Value) -> Result<Value> {
+    let is_size = |size: &f64| (1.0..=u32::MAX.into()).contains(size);
+    let known = |value: Value| b.fact(value).scalar().filter(is_size).map_or(1, |size| size as u32);
+    let (mut block, mut other) = (known(length), known(step));
+    while other > 0 {
+        (block, other) = (other, block % other);
+    }
+    let samples = b.dim(signal, 1)?;
+    let mut in_blocks = |count: Value| b.binary_scalar(Binary::Div, count, block.into());
+    let (blocks, span, stride) = (in_blocks(samples)?, in_blocks(length)?, in_blocks(step)?);
+    let used = b.binary_scalar(Binary::Mul, blocks, block.into())?;
+    let (whole, parts) = (slice(b, signal, 1, Size::Is(0), Size::List(used))?, Size::Of(signal, 2));
+    let whole = reshape(b, whole, &[Size::Of(signal, 0), Size::List(blocks), Size::Is(block.into()), parts])?;
+    let last_start = b.binary(Binary::Sub, blocks, span)?;
+    let range = [b.int(0)?, b.binary_scalar(Binary::Add, last_start, 1.0)?, stride];
+    let starts = b.add(Prim::Range, &range)?;
+    let (starts, offsets) = (along(b, starts, 1)?, count_to(b, span)?);
+    let indices = b.binary(Binary::Add, starts, offsets)?;
+    let (frames, length) = (gather(b, whole, indices, 1)?, b.reshape_to(length, &[1])?);
+    reshape(b, frames, &[Size::Of(signal, 0), Size::Of(starts, 0), Size::List(length), parts])
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +117,11 @@ impl Transform {
     fn add(self, b: &mut Builder, x: Value, axis: Value, length: Option<Value>) -> Result<Value> {
         let mut output = b.fact(x).with_dtype(b.dtype(x));
         ensure!(output.dtype.is_float(), "it takes floats, not {}", output.dtype);
+        if let Some((axis, fft)) = self.planned(b, x, axis, length)
+            && let Some(radices) = fft.radices()
+        {
+            return self.in_products(b, x, axis, &fft, &radices);
+        }
         if let Some(shape) = &mut output.shape {
             match b.fact(axis).ints().as_deref() {
                 Some(&[axis]) => {
@@ -105,6 +134,54 @@ impl Transform {
         }
         let inputs: Vec<Value> = [x, whole_number(b, axis)?].into_iter().chain(length).collect();
         host(b, &inputs, output, move |inputs| self.run(&inputs[0], inputs[1].int_at(0), inputs.get(2)))
+    }
+
+    /// The axis and its transform, if they are known and valid, and float32 will do. The host takes the rest.
+    fn planned(self, b: &Builder, x: Value, axis: Value, length: Option<Value>) -> Option<(usize, Fft)> {
+        let shape = b.fact(x).shape.as_ref().filter(|_| b.dtype(x) != DType::F64)?;
+        let only = |value: Value| b.fact(value).dims().filter(|dims| dims.len() == 1).map(|dims| dims[0]);
+        let axis = geometry::axis(only(axis)?.value()?, shape.len()).ok().filter(|axis| axis + 1 < shape.len())?;
+        let length = match length {
+            Some(length) => only(length)?.size()?,
+            None if self.parts() == 1 => shape[axis].size()?.checked_sub(1)?.checked_mul(2)?,
+            None => shape[axis].size()?,
+        };
+        let parts = [shape[shape.len() - 1].size().unwrap_or(2), self.parts()];
+        let bins = if self.one_sided && !self.inverse { length / 2 + 1 } else { length };
+        (length > 0 && matches!(parts[0], 1 | 2)).then_some((axis, Fft { length, parts, bins, inverse: self.inverse }))
+    }
+
+    fn in_products(self, b: &mut Builder, x: Value, axis: usize, fft: &Fft, radices: &[usize]) -> Result<Value> {
+        let (dtype, last) = (b.dtype(x), b.fact(x).rank().unwrap_or(0) - 1);
+        let mut order = Vec::from_iter(0..=last);
+        order[axis..last].rotate_left(1);
+        let lines = widened(b, x)?;
+        let mut lines = b.transpose(lines, &order)?;
+        let (shape, length) = (b.shape(lines)?, fft.length as i64);
+        let leading = b.slice(shape, 0, 0, -2)?;
+        for (axis, size) in [(-2, fft.length), (-1, fft.parts[0])] {
+            if b.fact(lines).dim(axis) != size.into() {
+                lines = pad_to(b, lines, axis, Size::Is(size as i64), 0.0)?;
+            }
+        }
+        lines = b.slice(lines, -2, 0, length)?;
+        if self.parts() == 1 {
+            // Each bin stands for its mirror image too, unless it is its own. What lies past the middle is not read.
+            let bins = b.slice(lines, -2, 0, length / 2 + 1)?;
+            let count = |bin: usize| if (2 * bin).is_multiple_of(fft.length) { 1.0f32 } else { 2.0 };
+            let counts = Vec::from_iter((0..=fft.length / 2).map(count));
+            let counts = b.constant(Tensor::from_slice(DType::F32, &[counts.len(), 1], &counts)?);
+            lines = b.binary(Binary::Mul, bins, counts)?;
+            lines = pad_to(b, lines, -2, Size::Is(length), 0.0)?;
+        }
+        let signals = b.reduce(Reduction::Product, leading, &[0], true)?;
+        let lines = reshape(b, lines, &[Size::List(signals), Size::Is(length), Size::Is(fft.parts[0] as i64)])?;
+        let y = fft.add(b, lines, radices)?;
+        let y = reshape(b, y, &[Size::List(leading), Size::Is(fft.bins as i64), Size::Is(fft.parts[1] as i64)])?;
+        order.sort_unstable();
+        order[axis..last].rotate_right(1);
+        let y = b.transpose(y, &order)?;
+        b.cast(y, dtype)
     }
 
     fn run(self, x: &Tensor, axis: i64, length: Option<&Tensor>) -> Result<Tensor> {
@@ -128,6 +205,7 @@ impl Transform {
         let (mut fourier, mut line) = (Fourier::new(length)?, try_filled([0.0; 2], length)?);
         let inner: usize = shape[axis + 1..last].iter().product();
         let scale = if self.inverse { 1.0 / length as f64 } else { 1.0 };
+        let leans = !self.inverse && x.dtype() != DType::F64;
         // Conjugating before and after a forward transform inverts it.
         let turn = |value| if self.inverse { conjugate(value) } else { value };
         for index in 0..results.len() / (written * parts) {
@@ -143,7 +221,8 @@ impl Transform {
             }
             fourier.transform(&mut line);
             for (at, &value) in line[..written].iter().enumerate() {
-                let value = turn(value).map(|part| part * scale);
+                let [real, imaginary] = turn(value).map(|part| part * scale);
+                let value = [real, if leans { imaginary - LEAN * real } else { imaginary }];
                 results[place(written, at) * parts..][..parts].copy_from_slice(&value[..parts]);
             }
         }

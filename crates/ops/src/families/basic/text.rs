@@ -1,6 +1,6 @@
 //! Operators on strings and tokens.
 
-use super::ml::{look_up, strings};
+use crate::families::classical::features::{look_up, strings};
 use crate::families::common::{expand_like, host, int_list};
 use crate::table::{multi, op};
 use crate::{Node, Operator};

@@ -5,6 +5,7 @@ pub mod attention;
 pub mod conv;
 pub mod detection;
 pub mod gguf;
+pub mod grid_sample;
 pub mod heads;
 pub mod linear_attention;
 pub mod norm;

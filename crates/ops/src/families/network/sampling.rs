@@ -1,37 +1,23 @@
 //! Operators that read or write an image at computed places.
 
 use super::conv::{conv_settings, window};
+use super::grid_sample::MAX_SAMPLED_AXES;
 use super::tools::{Size, cast_like, combine, of_rank, on_axis, pick, reshape, trailing};
 use crate::families::common::{along, count_to, host, widened};
-use crate::table::{MICROSOFT, op};
+use crate::table::op;
 use crate::{Node, Operator};
 use weft_graph::{
-    Binary, Builder, Fact, Interpolation, Prim, Result, Rounding, Sweep, Tensor, Unary, Value, Window, bail,
-    checked_count, ensure, error, try_filled,
+    Binary, Builder, Fact, Prim, Result, Sweep, Tensor, Unary, Value, Window, bail, checked_count, ensure, error,
+    try_filled,
 };
 
-pub const OPERATORS: &[Operator] = &[
-    op("GridSample", 16, grid_sample),
-    op("GridSample", 1, grid_sample).of(MICROSOFT),
-    op("AffineGrid", 20, affine_grid),
-    op("DeformConv", 19, deform_conv),
-    op("Col2Im", 18, columns_to_image),
-];
+pub const OPERATORS: &[Operator] =
+    &[op("AffineGrid", 20, affine_grid), op("DeformConv", 19, deform_conv), op("Col2Im", 18, columns_to_image)];
 
-/// What lies beyond an image's edge.
-#[derive(Clone, Copy, PartialEq)]
-enum Beyond {
-    Zeros,
-    Border,
-    Reflection,
-}
-
-/// The elements of one channel that a point is made of, and their weights. It is built an axis at a time.
+/// The elements of one channel that a point is interpolated from, and their weights, with zeros beyond the edges. It is
+/// built an axis at a time.
+#[derive(Default)]
 struct Sampler {
-    interpolation: Interpolation,
-    beyond: Beyond,
-    /// Whether the edges pass through the outermost samples, or half a step outside them.
-    align_corners: bool,
     taps: Vec<(usize, f64)>,
 }
 
@@ -41,83 +27,20 @@ impl Sampler {
         self.taps.push((0, weight));
     }
 
-    /// Brings a position back into an axis, as the padding says.
-    fn fold(&self, position: f64, size: usize) -> f64 {
-        let (last, margin) = (size as f64 - 1.0, if self.align_corners { 0.0 } else { 0.5 });
-        let span = last + 2.0 * margin;
-        match self.beyond {
-            Beyond::Zeros => position,
-            _ if (-margin..=last + margin).contains(&position) => position,
-            Beyond::Reflection if span > 0.0 => span - ((position + margin).abs() % (2.0 * span) - span).abs() - margin,
-            _ => position.min(last).max(0.0),
-        }
-    }
-
-    fn narrow(&mut self, size: usize, position: f64) -> Result<()> {
-        let (width, position) = match self.interpolation {
-            Interpolation::Nearest(_) => (1, self.fold(position.round_ties_even(), size)),
-            Interpolation::Linear => (2, self.fold(position, size)),
-            // As in PyTorch, only the taps are brought back. They overshoot just outside a border.
-            Interpolation::Cubic { .. } => (4, position),
-        };
-        let (first, outer) = (position.floor() - f64::from((width - 1) / 2), self.taps.len());
-        self.taps.try_reserve(outer * width as usize).map_err(|_| error!("out of memory: too many axes to sample"))?;
-        for source in (0..width).map(|tap| first + f64::from(tap)) {
-            let (index, weight) = (self.fold(source, size), self.interpolation.weight(source - position));
-            if (0.0..size as f64).contains(&index) {
-                for at in 0..outer {
-                    self.taps.push((self.taps[at].0 * size + index as usize, self.taps[at].1 * weight));
-                }
+    fn narrow(&mut self, size: usize, position: f64) {
+        let (first, outer) = (position.floor(), self.taps.len());
+        for source in [first, first + 1.0].into_iter().filter(|source| (0.0..size as f64).contains(source)) {
+            let weight = 1.0 - (source - position).abs();
+            for at in 0..outer {
+                self.taps.push((self.taps[at].0 * size + source as usize, self.taps[at].1 * weight));
             }
         }
         self.taps.drain(..outer);
-        Ok(())
     }
 
     fn read(&self, channel: &[f64]) -> f64 {
         self.taps.iter().fold(0.0, |sum, &(index, weight)| sum + channel[index] * weight)
     }
-}
-
-/// With an axis of one element, the taps of a point could outnumber the image's elements many times over.
-const MAX_SAMPLED_AXES: usize = 6;
-
-fn grid_sample(node: &Node, b: &mut Builder) -> Result<Value> {
-    let (linear, cubic) = (Interpolation::Linear, Interpolation::Cubic { coefficient: -0.75 });
-    let nearest = Interpolation::Nearest(Rounding::HalfDown);
-    let modes = [("linear", linear), ("bilinear", linear), ("nearest", nearest), ("cubic", cubic), ("bicubic", cubic)];
-    let paddings = [("zeros", Beyond::Zeros), ("border", Beyond::Border), ("reflection", Beyond::Reflection)];
-    let (interpolation, beyond) = (node.choice("mode", &modes)?, node.choice("padding_mode", &paddings)?);
-    let (align_corners, inputs @ [x, grid]) = (node.get("align_corners", false)?, node.inputs()?);
-    let mut output = b.fact(grid).with_dtype(b.dtype(x));
-    if let Some(shape) = output.shape.as_mut().filter(|shape| shape.len() > 2) {
-        shape.pop();
-        shape.insert(1, b.fact(x).dim(1));
-    }
-    host(b, &inputs, output, move |inputs| {
-        let (x, grid) = (inputs[0].shape(), inputs[1].shape());
-        let fits = x.len() > 2 && x.len() == grid.len() && x[0] == grid[0] && grid[x.len() - 1] == x.len() - 2;
-        ensure!(fits, "a grid of shape {grid:?} does not suit an input of shape {x:?}");
-        ensure!(x.len() - 2 <= MAX_SAMPLED_AXES, "the limit is {MAX_SAMPLED_AXES} spatial axes");
-        let shape = [&x[..2], &grid[1..x.len() - 1]].concat();
-        let mut y = try_filled(0.0, checked_count(&shape, 8)?)?;
-        let (plane, points): (usize, usize) = (x[2..].iter().product(), shape[2..].iter().product());
-        let (values, mut sampler) =
-            (inputs[0].to_floats()?, Sampler { interpolation, beyond, align_corners, taps: vec![] });
-        for (index, point) in inputs[1].to_floats()?.chunks(x.len() - 2).enumerate() {
-            sampler.restart(1.0);
-            // In float32, as elsewhere: the last bit decides which neighbour is nearest.
-            for (&size, &fraction) in x[2..].iter().zip(point.iter().rev()) {
-                let (doubled, length) = (fraction as f32 + 1.0, size as f32);
-                let position = if align_corners { doubled * (length - 1.0) } else { doubled * length - 1.0 } / 2.0;
-                sampler.narrow(size, position.into())?;
-            }
-            for channel in index / points * x[1]..(index / points + 1) * x[1] {
-                y[channel * points + index % points] = sampler.read(&values[channel * plane..]);
-            }
-        }
-        Tensor::from_floats(inputs[0].dtype(), &shape, &y)
-    })
 }
 
 fn affine_grid(node: &Node, b: &mut Builder) -> Result<Value> {
@@ -181,14 +104,13 @@ fn deformed_columns(inputs: &[Tensor], window: &Window, groups: usize) -> Result
         (x[2..].iter().product(), outputs.iter().product(), x[1] / groups);
     let shape = [x[0], x[1], taps, windows];
     let (values, mut columns) = (inputs[0].to_floats()?, try_filled(0.0, checked_count(&shape, 8)?)?);
-    let mut sampler =
-        Sampler { interpolation: Interpolation::Linear, beyond: Beyond::Zeros, align_corners: true, taps: vec![] };
+    let mut sampler = Sampler::default();
     for index in 0..mask_shape.iter().product() {
         let (row, window) = (index / windows, index % windows);
         sampler.restart(inputs.get(3).map_or(1.0, |mask| mask.float_at(index)));
         for (axis, (sweep, position)) in tap_positions(&sweeps, window, row % taps).enumerate() {
             let offset = inputs[2].float_at((row * kernel.len() + axis) * windows + window);
-            sampler.narrow(sweep.input, position as f64 + offset)?;
+            sampler.narrow(sweep.input, position as f64 + offset);
         }
         for channel in row / taps * members..(row / taps + 1) * members {
             columns[(channel * taps + row % taps) * windows + window] = sampler.read(&values[channel * plane..]);

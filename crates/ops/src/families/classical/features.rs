@@ -1,17 +1,22 @@
-//! The small preprocessing operators of `ai.onnx.ml`.
+//! The steps that prepare features: encoders, imputers and scalers.
 
 use crate::families::common::{gather, host, int_list, with_ranks};
+use crate::families::network::tools::{Size, pad_to};
 use crate::table::{ML, op};
 use crate::{Node, Operator};
 use weft_graph::hash::HashMap;
-use weft_graph::{Binary, Builder, DType, Reduction, Result, Tensor, Unary, Value, ensure, error};
+use weft_graph::{Binary, Builder, DType, Fact, Prim, Reduction, Result, Tensor, Unary, Value, bail, ensure, error};
 
 pub const OPERATORS: &[Operator] = &[
     op("ArrayFeatureExtractor", 1, array_feature_extractor).of(ML),
     op("Binarizer", 1, binarizer).of(ML),
+    op("CategoryMapper", 1, category_mapper).of(ML),
+    op("FeatureVectorizer", 1, feature_vectorizer).of(ML),
+    op("Imputer", 1, imputer).of(ML),
     op("LabelEncoder", 1, class_encoder).of(ML),
     op("LabelEncoder", 2, label_encoder).of(ML),
     op("Normalizer", 1, normalizer).of(ML),
+    op("OneHotEncoder", 1, one_hot_encoder).of(ML),
     op("Scaler", 1, scaler).of(ML),
 ];
 
@@ -67,10 +72,79 @@ fn label_encoder(node: &Node, b: &mut Builder) -> Result<Value> {
 fn class_encoder(node: &Node, b: &mut Builder) -> Result<Value> {
     let classes = strings(node.required("classes_strings")?)?;
     let numbers = int_list(&(0..classes.count() as i64).collect::<Vec<_>>())?;
+    either_way(node, b, classes, numbers)
+}
+
+fn category_mapper(node: &Node, b: &mut Builder) -> Result<Value> {
+    either_way(node, b, strings(node.required("cats_strings")?)?, int_list(node.required("cats_int64s")?)?)
+}
+
+fn either_way(node: &Node, b: &mut Builder, names: Tensor, numbers: Tensor) -> Result<Value> {
     match b.dtype(node.input(0)?) {
-        DType::String => encode(node, b, classes, numbers),
-        _ => encode(node, b, numbers, classes),
+        DType::String => encode(node, b, names, numbers),
+        _ => encode(node, b, numbers, names),
     }
+}
+
+fn one_hot_encoder(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (x, allows_unknown) = (node.input(0)?, node.get("zeros", true)?);
+    let categories = match (node.get::<&[String]>("cats_strings", &[])?, node.get::<&[i64]>("cats_int64s", &[])?) {
+        ([], []) => bail!("it has no categories"),
+        ([], numbers) => int_list(numbers)?,
+        (names, _) => strings(names)?,
+    };
+    let mut keys = if b.dtype(x) == DType::String { x } else { b.cast(x, DType::I64)? };
+    if b.dtype(x).is_float() {
+        // NaN would pass for category 0.
+        let (is_number, unknown) = (b.binary(Binary::Equal, x, x)?, b.int(i64::MIN)?);
+        keys = b.select(is_number, keys, unknown)?;
+    }
+    let (places, count) = (look_up(b, &categories, keys)?, categories.count());
+    let shape = b.fact(x).shape.as_ref().map(|shape| [&shape[..], &[count.into()]].concat());
+    host(b, &[places], Fact::new(DType::F32, shape), move |inputs| {
+        let mut rows = Tensor::zeros(DType::F32, &[inputs[0].shape(), &[count]].concat())?;
+        for (at, (row, &place)) in rows.view_mut::<f32>().chunks_mut(count).zip(inputs[0].view::<i64>()).enumerate() {
+            match row.get_mut(place as usize) {
+                Some(hot) => *hot = 1.0,
+                None => ensure!(allows_unknown, "element {at} of its input is none of its categories"),
+            }
+        }
+        Ok(rows)
+    })
+}
+
+fn imputer(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (x, fraction) = (node.input(0)?, node.get("replaced_value_float", 0.0f32)?);
+    let fractions = (floats(node.get("imputed_value_floats", &[][..])?)?, floats(&[fraction])?);
+    let wholes =
+        (int_list(node.get("imputed_value_int64s", &[][..])?)?, int_list(&[node.get("replaced_value_int64", 0)?])?);
+    let (imputed, replaced) = if b.dtype(x).is_float() { fractions } else { wholes };
+    ensure!(imputed.count() > 0, "it has no imputed values for {}", b.dtype(x));
+    let (imputed, replaced) = (b.constant(imputed), b.constant(replaced));
+    let (imputed, replaced) = (b.cast(imputed, b.dtype(x))?, b.cast(replaced, b.dtype(x))?);
+    if fraction.is_nan() && b.dtype(x).is_float() {
+        let is_number = b.binary(Binary::Equal, x, x)?;
+        return b.select(is_number, x, imputed);
+    }
+    let is_missing = b.binary(Binary::Equal, x, replaced)?;
+    b.select(is_missing, imputed, x)
+}
+
+/// Joins the inputs' rows, each cut or padded to its stated width.
+fn feature_vectorizer(node: &Node, b: &mut Builder) -> Result<Value> {
+    let (inputs, widths) = (node.variadic(0)?, node.required::<Vec<usize>>("inputdimensions")?);
+    ensure!(inputs.len() == widths.len(), "it has {} inputs and {} \"inputdimensions\"", inputs.len(), widths.len());
+    let mut parts = Vec::new();
+    for (x, width) in inputs.into_iter().zip(widths) {
+        let x = b.cast(x, DType::F32)?;
+        // A list is one row.
+        let rows = with_ranks(b, &[x], DType::F32, |b, inputs, ranks| {
+            b.add(Prim::Flatten { axis: i64::from(ranks[0] > 1) }, inputs)
+        })?;
+        let rows = b.slice(rows, 1, 0, width as i64)?;
+        parts.push(pad_to(b, rows, 1, Size::Is(width as i64), 0.0)?);
+    }
+    b.concat(&parts, 1)
 }
 
 fn encode(node: &Node, b: &mut Builder, keys: Tensor, values: Tensor) -> Result<Value> {
