@@ -131,8 +131,16 @@ fn attention(g: &Grower, x: Value) -> Option<Value> {
     };
     if g.one_in(2) {
         let (scale, zero_masked_rows, has_mask) = (scale as f32, g.one_in(2), mask.is_some());
-        let options = weft_graph::Attention { scale, zero_masked_rows, has_mask, ..Default::default() };
-        return g.add(Prim::Attention(options), &[q, k, v].into_iter().chain(mask).collect::<Vec<_>>());
+        let (softcap, has_sinks, has_bounds) = (g.pick(&[0.0, 0.0, 0.5]), g.one_in(3), g.one_in(2));
+        let mut inputs: Vec<Value> = [q, k, v].into_iter().chain(mask).collect();
+        for (is_given, dtype, columns) in [(has_sinks, g.float, 1), (has_bounds, weft_graph::DType::I32, 2)] {
+            if is_given {
+                let rows = g.within(&sizes[..sizes.len() - 1]);
+                inputs.push(g.operand_of(dtype, &[&rows[..], &[fixed(columns)]].concat())?);
+            }
+        }
+        let options = weft_graph::Attention { scale, softcap, zero_masked_rows, has_mask, has_sinks, has_bounds };
+        return g.add(Prim::Attention(options), &inputs);
     }
     let mut order: Vec<usize> = (0..shared.len() + 2).collect();
     order.swap(shared.len(), shared.len() + 1);

@@ -32,8 +32,10 @@ wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);
 #[wasm_bindgen(inline_js = "
 export async function modest() {
   const context = await navigator.ml.createContext();
-  const narrow = (key, value) =>
-    key === 'dataTypes' ? value.filter((type) => !/64|int4/.test(type)) : key === 'max' ? Math.min(value, 4) : value;
+  const narrow = (key, value) => {
+    if (key === 'dataTypes') return value.filter((type) => !/64|int4/.test(type));
+    return key === 'rankRange' ? { ...value, max: Math.min(value.max, 4) } : value;
+  };
   const limits = JSON.parse(JSON.stringify(context.opSupportLimits()), narrow);
   context.opSupportLimits = () => ({ ...limits, preferredInputLayout: 'nchw' });
   return { context };
