@@ -123,6 +123,13 @@ def as_onnx_says() -> Iterator[Case]:
     yield one_node("Resize", 19, pair, None, None, ints([1, 1, 1, 4]), mode="linear", gives=[blended])
     resampled = floats([[[[0, 7.5, 95 / 6, 145 / 6]]]])
     yield one_node("Resize", 19, x[None, None, None], None, floats([1, 1, 1, 1.2]), mode="linear", gives=[resampled])
+    leaf = {f"nodes_{name}": [0] for name in ["treeids", "nodeids", "featureids", "truenodeids", "falsenodeids"]}
+    leaf |= {"nodes_modes": ["LEAF"], "nodes_values": [0.0], "base_values": [0.5, 0.25]}
+    first = {"target_treeids": [0], "target_nodeids": [0], "target_ids": [0], "target_weights": [2.0], "n_targets": 2}
+    both = {"class_treeids": [0, 0], "class_nodeids": [0, 0], "class_ids": [0, 1], "class_weights": [2.0, 1.0]}
+    yield one_node("ai.onnx.ml:TreeEnsembleRegressor", 1, x[None], **leaf, **first, gives=[floats([[2.5, 0.25]])])
+    both |= {"classlabels_int64s": [5, 9], "gives": [ints([5]), floats([[2.5, 1.25]])]}
+    yield one_node("ai.onnx.ml:TreeEnsembleClassifier", 1, x[None], **leaf, **both)
 
 
 GROUPS = [masks, placeholders, ties, contractions, spectra, samples, as_onnx_says]
