@@ -49,6 +49,7 @@ export const CASES = {
   'product-f16': stack([512, 768], (d, x) => product(d, x, 768, 768), { float: 'float16', tolerance: HALF }),
   'product-skinny': stack([128, 1536], (d, x) => product(d, product(d, x, 1536, 384), 384, 1536), { count: 16 }),
   'conv-3x3': stack([1, 128, 28, 28], (d, x) => conv(d, x, 128, 128, { side: 3 })),
+  'conv-3x3-large': stack([1, 256, 64, 64], (d, x) => conv(d, x, 256, 256, { side: 3 }), { count: 16 }),
   'conv-depthwise': stack([1, 144, 56, 56], (d, x) => conv(d, x, 144, 144, { side: 3, group: 144 })),
   'q4-row': stack([1, 1, 2048], (d, x) => fourBit(d, x, 2048, 2048, 0)),
   'q4-prompt': stack([1, 128, 2048], (d, x) => fourBit(d, x, 2048, 2048, 0), { count: 16 }),

@@ -50,7 +50,7 @@ export async function benchGpu(filters, folders, { rounds, profile }) {
       // They alternate, so that a busy spell slows both. The first round lets each tune and compile.
       for (let round = 0; round <= rounds; round++) {
         for (const [index, side] of sides.entries()) {
-          const ms = side && (await tabs[index].call('time', round ? 150 : 500));
+          const ms = side && (await tabs[index].call('time', round ? 150 : 1500));
           if (round && ms) side.ms.push(ms);
         }
       }
