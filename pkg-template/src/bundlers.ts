@@ -62,4 +62,3 @@ export async function compileFirst(name: string, places: string[], signal?: Abor
   }
   throw new Error(`${cause ? messageOf(cause) : `Could not find ${name}`}. ${ADVICE}`, { cause });
 }
-

@@ -13,7 +13,10 @@ export interface Transfer {
 
 const DISK_CHUNK_BYTES = 1 << 20;
 
-/** Asked for at run time, since bundlers for the browser stumble over an import of it. Electron's pages use URLs. */
+/**
+ * Asked for at run time, since bundlers for the browser stumble over an import of it, and Parcel over a bare `process`.
+ * Electron's pages use URLs.
+ */
 function nodeFiles(): typeof import('node:fs/promises') | undefined {
   const process = globalThis.process as (NodeJS.Process & { type?: string }) | undefined;
   return process?.type === 'renderer' ? undefined : process?.getBuiltinModule?.('node:fs/promises');
@@ -28,7 +31,7 @@ export const isPath = (address: Address): boolean => isNode() && !/^(https?|file
 
 /** An absolute URL. A worker made from a Blob has no folder, so only its origin serves as the base. */
 export function toUrl(address: Address): URL {
-  if (isPath(address)) return process.getBuiltinModule('node:url').pathToFileURL(String(address));
+  if (isPath(address)) return globalThis.process.getBuiltinModule('node:url').pathToFileURL(String(address));
   const base = isNode() ? undefined : (globalThis.document?.baseURI ?? globalThis.location?.href);
   return new URL(address, base?.replace(/^blob:(?=\w+:)/, ''));
 }

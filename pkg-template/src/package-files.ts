@@ -4,14 +4,29 @@ import { isObject, wrong } from './checks.js';
 import { env } from './env.js';
 import { type Address, isAddress, readFile, toUrl } from './files.js';
 
-/** The URLs are written out in full, because that is the form that bundlers recognise. */
+/**
+ * The URLs are written out in full, because that is the form that bundlers recognise. The tracer that picks files for
+ * serverless hosts overlooks one that is an arrow function's body.
+ */
 const FILES = {
-  'weft-relaxed.wasm': () => new URL('./weft-relaxed.wasm', import.meta.url),
-  'weft-simd.wasm': () => new URL('./weft-simd.wasm', import.meta.url),
-  'weft-relaxed-threads.wasm': () => new URL('./weft-relaxed-threads.wasm', import.meta.url),
-  'weft-simd-threads.wasm': () => new URL('./weft-simd-threads.wasm', import.meta.url),
-  'worker.js': () => new URL('./worker.js', import.meta.url),
-  'helper.js': () => new URL('./helper.js', import.meta.url),
+  'weft-relaxed.wasm'() {
+    return new URL('./weft-relaxed.wasm', import.meta.url);
+  },
+  'weft-simd.wasm'() {
+    return new URL('./weft-simd.wasm', import.meta.url);
+  },
+  'weft-relaxed-threads.wasm'() {
+    return new URL('./weft-relaxed-threads.wasm', import.meta.url);
+  },
+  'weft-simd-threads.wasm'() {
+    return new URL('./weft-simd-threads.wasm', import.meta.url);
+  },
+  'worker.js'() {
+    return new URL('./worker.js', import.meta.url);
+  },
+  'helper.js'() {
+    return new URL('./helper.js', import.meta.url);
+  },
 };
 
 export type PackageFile = keyof typeof FILES;

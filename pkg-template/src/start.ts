@@ -105,7 +105,9 @@ export function startCore(): Promise<Core> {
 
 /** Has the core check `env`, and writes back the thread count that is in force. */
 export function applyEnv(core: Core): void {
-  const cores = isNode() ? process.getBuiltinModule('node:os').availableParallelism() : navigator.hardwareConcurrency;
+  const cores = isNode()
+    ? globalThis.process.getBuiltinModule('node:os').availableParallelism()
+    : navigator.hardwareConcurrency;
   env.wasm.numThreads = core.call(({ checkEnv }) => checkEnv(env, cores, core.isThreaded && canHaveThreads()));
 }
 

@@ -20,6 +20,11 @@ const PRIORITY = 0;
 
 let compiled: WebAssembly.Module;
 
+/** Not an arrow function, in which the tracers of serverless hosts would overlook the file. */
+function wasmUrl(): URL {
+  return new URL('./weft-tract.wasm', import.meta.url);
+}
+
 async function toValue(tensor: Tensor): Promise<Value> {
   const data = await tensor.getData();
   return { type: tensor.type, dims: tensor.dims, data: Array.isArray(data) ? data : bytesOf(data) };
@@ -93,7 +98,7 @@ registerBackend(
   {
     async init() {
       const name = 'weft-tract.wasm';
-      const places = placesOf(name, () => new URL('./weft-tract.wasm', import.meta.url));
+      const places = placesOf(name, wasmUrl);
       // Last, since a folder that was set for the main engine need not hold this file.
       if (typeof env.wasm.wasmPaths === 'string') places.push(env.wasm.wasmPaths + name);
       compiled = await compileFirst(name, places);

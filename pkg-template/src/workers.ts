@@ -16,7 +16,7 @@ export interface Thread {
 /** Bun and Deno have the web's workers too, but only Node's kind lets a process end in all three. */
 function spawnInNode(script: URL, onFailure: (error: Error) => void): Thread {
   // The parent's flags, such as `--input-type`, need not suit a script file.
-  const worker = new (process.getBuiltinModule('node:worker_threads').Worker)(script, { execArgv: [] });
+  const worker = new (globalThis.process.getBuiltinModule('node:worker_threads').Worker)(script, { execArgv: [] });
   const thread: Thread = {
     postMessage: (message, transfer) => worker.postMessage(message, transfer),
     onmessage: null,

@@ -25,12 +25,13 @@ const locatedAt = (address) => ({
 const ESM = { format: 'esm' };
 
 /**
- * The package tells its workers' scripts from an app's files of the same names by this line.
+ * The package tells its workers' scripts from an app's files of the same names by this line. It is a statement,
+ * since a bundler may minify its copy.
  * @param {string} name
  * @param {string} version
  * @returns {BuildOptions}
  */
-const signed = (name, version) => ({ ...ESM, banner: { js: `/*! weft-onnx ${version} ${name} */` } });
+const signed = (name, version) => ({ ...ESM, banner: { js: `globalThis.weft="weft-onnx ${version} ${name}";` } });
 
 /** @type {BuildOptions} */
 const COMMON_JS = {

@@ -20,11 +20,12 @@ const CHROMIUM_FLAGS = [
 const PATIENCE_MS = 600_000;
 
 /** @param {'chromium' | 'firefox' | 'webnn'} [name] `webnn` is a Chromium that has WebNN. */
-export async function launch(name = 'chromium', { headless = true } = {}) {
+export async function launch(name = 'chromium', { headless = true, extensions = false } = {}) {
   const [executablePath] = name === 'webnn' ? [await setUpWebnn()] : await setUpPrograms(name);
   return puppeteer.launch({
     executablePath,
     headless,
+    ...(extensions && { enableExtensions: true, pipe: true }),
     timeout: PATIENCE_MS,
     protocolTimeout: PATIENCE_MS,
     ...(name === 'firefox' ? { browser: 'firefox' } : { args: [...CHROMIUM_FLAGS] }),

@@ -124,9 +124,10 @@ function quotationOf(folder, suffix) {
     );
 }
 
-function checkManifest(_, { code }) {
-  const { dependencies } = JSON.parse(code);
-  assert.equal(dependencies['onnxruntime-web'], `npm:${manifest.name}@^${manifest.version}`);
+/** tests/packaging/managers.full.js installs by these recipes. */
+function checkAlias(_, { language, code }) {
+  if (language === 'json') JSON.parse(code);
+  assert.deepEqual([...new Set(code.match(/npm:[^"\s]+/g))], [`npm:${manifest.name}@^${manifest.version}`]);
 }
 
 function checkerOf({ path, language, code }) {
@@ -138,10 +139,11 @@ function checkerOf({ path, language, code }) {
 
 const OTHER_LANGUAGES = {
   html: loadAsPage,
-  json: checkManifest,
+  json: checkAlias,
   python: quotationOf('tests', '.py'),
   rust: quotationOf('crates', '.rs'),
   sh: checkCommands,
+  yaml: checkAlias,
 };
 
 /** Diagrams, headers and output are not code. */
