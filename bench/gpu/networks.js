@@ -70,11 +70,11 @@ export function encoder({ tokens, width, layers, float, dense = linear }) {
 export const DECODER = { layers: 16, width: 1024, heads: 16, kvHeads: 4, head: 64, hidden: 3072, words: 32000 };
 
 /**
- * A four-bit Llama of 220 million weights, which gives the logits of its last token.
+ * A four-bit Llama, by default of 220 million weights, which gives the logits of its last token.
  * @param {Float} float
  */
-export function decoder(float) {
-  const [d, { layers, width, heads, kvHeads, head, hidden, words }] = [new Draft(float), DECODER];
+export function decoder(float, { layers, width, heads, kvHeads, head, hidden, words } = DECODER) {
+  const d = new Draft(float);
   const dense = (/** @type {string} */ x, depth = width, features = width) => fourBit(d, x, depth, features, 4);
   /** @type {(name: string, length: string) => string} */
   const tokens = (name, length) => d.input(name, { type: 'int64', data: new BigInt64Array(), dims: [1, 0] }, [1, length]);

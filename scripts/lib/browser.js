@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 
 import puppeteer from 'puppeteer-core';
 
+import { setUpGpuFirefox } from '../setup/firefox.js';
 import { setUpPrograms } from '../setup/programs.js';
 import { setUpWebnn } from '../setup/webnn.js';
 import { inRoot } from './paths.js';
@@ -19,15 +20,25 @@ const CHROMIUM_FLAGS = [
 /** Long enough for a large model on a slow, busy machine. */
 const PATIENCE_MS = 600_000;
 
-/** @param {'chromium' | 'firefox' | 'webnn'} [name] `webnn` is a Chromium that has WebNN. */
+/**
+ * @typedef {'chromium' | 'firefox' | 'webnn' | 'firefox-gpu'} Name
+ *   `webnn` is a Chromium that has WebNN, and `firefox-gpu` a Firefox that has WebGPU.
+ */
+
+/** @param {Name} name */
+async function setUp(name) {
+  if (name === 'firefox-gpu') return setUpGpuFirefox();
+  return { executablePath: name === 'webnn' ? await setUpWebnn() : (await setUpPrograms(name))[0] };
+}
+
+/** @param {Name} [name] */
 export async function launch(name = 'chromium', { headless = true, extensions = false } = {}) {
-  const [executablePath] = name === 'webnn' ? [await setUpWebnn()] : await setUpPrograms(name);
   return puppeteer.launch({
-    executablePath,
+    ...(await setUp(name)),
     headless,
     ...(extensions && { enableExtensions: true, pipe: true }),
     timeout: PATIENCE_MS,
     protocolTimeout: PATIENCE_MS,
-    ...(name === 'firefox' ? { browser: 'firefox' } : { args: [...CHROMIUM_FLAGS] }),
+    ...(name.startsWith('firefox') ? { browser: 'firefox' } : { args: [...CHROMIUM_FLAGS] }),
   });
 }

@@ -24,7 +24,7 @@ const BLANK_PAGE = '<!doctype html><meta charset="utf-8"><link rel="icon" href="
  */
 export const cacheUrl = (path) => `/cache/${relative(CACHE, path)}`;
 
-/** @param {import('./server.js').ServerOptions & { browser?: 'chromium' | 'firefox' | 'webnn' }} [options] */
+/** @param {import('./server.js').ServerOptions & { browser?: import('./browser.js').Name }} [options] */
 export async function startSite({ browser: name, mounts, routes, headers } = {}) {
   const browser = await launch(name);
   const server = await serve({

@@ -31,6 +31,11 @@ export function fetchDawn() {
 /** The environment in which a child process finds a device for the tests. */
 export async function setUpDawn() {
   await fetchDawn();
+  return setUpVulkan();
+}
+
+/** The part of that environment which a browser needs too. */
+export async function setUpVulkan() {
   if (!needsDriver) return {};
   const folder = inCache('lavapipe');
   const create = ['create', '--yes', '--quiet', '--prefix', folder, '--channel', 'conda-forge', ...VULKAN];

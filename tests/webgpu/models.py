@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,9 @@ FIXTURES = {
         doubled = Add(wide, wide) flipped = Not(flags) wrapped = Add(bytes, bytes) }""",
     "lookup": "(float[n] x, int64[m] at) => (float[m] y) { [pick] y = Gather(x, at) }",
     "divide": "(int32[n] a, int32[n] b) => (int32[n] y) { [split] y = Div(a, b) }",
+    "long": "(float[n, n] x) => (float[n, n] y40) { y0 = Neg(x) "
+    + " ".join(f"y{step + 1} = MatMul(y{step}, x)" for step in range(40))
+    + " }",
     "rows": "(float[n, m] x) => (float[n, m] y) { y = Softmax(x) }",
     # Float32 sums taken in another order differ in their last bits, so with no tolerance "total" is the first to differ.
     "sum": """(float[n] x) => (float y) {
@@ -39,60 +43,120 @@ def noise(*shape: int, dtype: type = np.float32) -> np.ndarray:
     return RANDOM.uniform(-1, 1, shape).astype(dtype)
 
 
-Case = tuple[str, str, dict[str, np.ndarray], dict[str, np.ndarray]]
-"""A name, nodes that end in y, the feeds and the weights."""
+Case = tuple[str, str, str, dict[str, np.ndarray], dict[str, np.ndarray]]
+"""A name, a kernel that must run, nodes that end in y, the feeds and the weights."""
+
+TILED, VECTOR = "tiled product", "matrix-vector product"
 
 
 def products() -> Iterator[Case]:
     for dtype in (np.float32, np.float16):
         kind = np.dtype(dtype).name
-        for rows, depth, columns in [(size(630, 650), 24, 644), (size(5, 70), size(17, 70), size(5, 70)), (1, 520, 131)]:
+        shapes = [(size(300, 330), 40, 324), (size(33, 70), size(300, 400), size(33, 70)), (7, 19, 11), (1, 520, 131), (3, 77, 9)]
+        for rows, depth, columns in shapes:
             x, w = noise(rows, depth, dtype=dtype), noise(depth, columns, dtype=dtype)
-            weights = {"w": w, "b": noise(columns, dtype=dtype)}
-            yield f"{kind} product of {rows} rows", "p = MatMul(x, w) s = Add(p, b) y = Relu(s)", {"x": x}, weights
-            yield f"{kind} transposed product of {rows} rows", "y = Gemm<transB = 1>(x, w)", {"x": x, "w": w.T}, {}
-    for rows, depth in [(size(20, 50), 72), (size(20, 50), 37), (2, 260)]:
+            weights, kernel = {"w": w, "b": noise(columns, dtype=dtype)}, TILED if rows > 4 else VECTOR
+            yield f"{kind} product of {rows} rows", kernel, "p = MatMul(x, w) s = Add(p, b) y = Relu(s)", {"x": x}, weights
+            yield f"{kind} transposed product of {rows} rows", kernel, "y = Gemm<transB = 1>(x, w)", {"x": x, "w": w.T}, {}
+    yield "small matrices", VECTOR, "y = MatMul(x, w)", {"x": noise(301, 3, 3), "w": noise(301, 3, 1)}, {}
+    yield "few columns", VECTOR, "y = MatMul(x, w)", {"x": noise(45, 300)}, {"w": noise(300, 2)}
+    for rows, depth in [(size(20, 50), 72), (size(20, 50), 520), (size(20, 50), 37), (2, 260)]:
         zeros = {"xz": noise(dtype=np.uint8), "wz": noise(45, dtype=np.int8), "w": noise(depth, 45, dtype=np.int8)}
-        feeds = {"x": noise(rows, depth, dtype=np.uint8)}
-        yield f"int8 product, {rows} by {depth}", "y = MatMulInteger(x, w, xz, wz)", feeds, zeros
-    for bits, block, rows in [(4, 32, 1), (4, 128, 3), (4, 16, 1), (8, 32, 2), (4, 32, 19)]:
-        weights = {"w": noise(70, 256 // block, block * bits // 8, dtype=np.uint8), "s": noise(70, 256 // block)}
-        node = f"y = com.microsoft.MatMulNBits<K = 256, N = 70, bits = {bits}, block_size = {block}>(x, w, s)"
-        yield f"{bits}-bit blocks of {block}, {rows} rows", node, {"x": noise(rows, 256)}, weights
+        feeds, kernel = {"x": noise(rows, depth, dtype=np.uint8)}, TILED if rows > 4 else VECTOR
+        yield f"int8 product, {rows} by {depth}", kernel, "y = MatMulInteger(x, w, xz, wz)", feeds, zeros
+
+
+def overflows() -> Iterator[Case]:
+    """Values that are too large for a half, until the next step shrinks them."""
+    large, tiny = np.float16(400), np.float16(1e-3)
+    for rows, columns, kernel in [(2, 8, VECTOR), (40, 36, TILED)]:
+        feeds, w = {"x": noise(rows, 64, dtype=np.float16) * large}, abs(noise(64, columns, dtype=np.float16))
+        yield f"float16 squares, then a product of {rows} rows", kernel, "s = Mul(x, x) y = MatMul(s, w)", feeds, {"w": w * tiny}
+        nodes = "p = MatMul(x, w) y = LayerNormalization(p, g)"
+        yield f"float16 product of {rows} rows, then a norm", kernel, nodes, feeds, {"w": w * large, "g": np.ones(columns, np.float16)}
+    nodes = "s = Mul(x, x) t = ReduceSum<keepdims = 0>(s, axes) c = Concat<axis = 0>(t, t, t, t) y = Sqrt(c)"
+    yield "float16 sums of squares, then roots", "team fold", nodes, feeds, {"axes": np.array([1])}
+
+
+def blocks() -> Iterator[Case]:
+    def case(name: str, kernel: str, x: np.ndarray, bits: int, block: int, level: int = 0, zeros: bool = False) -> Case:
+        depth = x.shape[1]
+        weights = {"w": noise(70, depth // block, block * bits // 8, dtype=np.uint8), "s": noise(70, depth // block, dtype=x.dtype)}
+        weights |= {"z": noise(70, (depth // block * bits + 7) // 8, dtype=np.uint8)} if zeros else {}
+        attributes = f"K = {depth}, N = 70, bits = {bits}, block_size = {block}, accuracy_level = {level}"
+        return name, kernel, f"y = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})", {"x": x}, weights
+
+    chunks = "blockwise matrix-vector product"
+    for bits, block, rows, kernel in [(4, 32, 1, chunks), (4, 128, 3, chunks), (4, 16, 1, VECTOR), (8, 32, 2, chunks), (2, 64, 1, chunks), (4, 32, 19, TILED)]:
+        yield case(f"{bits}-bit blocks of {block}, {rows} rows", kernel, noise(rows, 384), bits, block, zeros=rows > 1)
+    for rows, kernel in [(1, chunks), (37, TILED)]:
+        yield case(f"float16 4-bit blocks, {rows} rows", kernel, noise(rows, 160, dtype=np.float16), 4, 32)
+    for block, zeros in [(32, False), (64, True)]:
+        # Whole numbers with a 127 in each block of 32 round to themselves.
+        x = RANDOM.integers(-127, 128, (size(17, 70), 448)).astype(np.float32)
+        x[:, ::32] = 127
+        yield case(f"rounded activations, in blocks of {block}", "rounded product", x / 64, 4, block, 4, zeros)
+    stacks = {"u": noise(5, 64, 32, dtype=np.uint8), "us": noise(5, 64, 2) / 30, "d": noise(5, 64, 32, dtype=np.uint8), "ds": noise(5, 64, 2) / 30}
+    node = 'y = com.microsoft.QMoE<k = 2, activation_type = "relu", expert_weight_bits = 4, block_size = 32>(x, r, u, us, , d, ds)'
+    yield "chosen experts", chunks, node, {"x": noise(7, 64), "r": noise(7, 5)}, stacks
 
 
 def windows() -> Iterator[Case]:
-    for name, groups, channels, features in [("dense", 1, 12, 20), ("grouped", 2, 12, 20), ("depthwise", 120, 120, 120)]:
+    depthwise = "depthwise convolution"
+    for name, kernel, groups, channels, features in [("dense", TILED, 1, 12, 20), ("grouped", TILED, 2, 12, 20), ("depthwise", depthwise, 120, 120, 120)]:
         weights = {"w": noise(features, channels // groups, 3, 3), "b": noise(features)}
         nodes = f"c = Conv<group = {groups}, pads = [1, 1, 1, 0], strides = [1, 2]>(x, w, b) r = Relu(c) "
         nodes += "y = MaxPool<kernel_shape = [2, 2], ceil_mode = 1, strides = [2, 2]>(r)"
-        yield f"{name} convolution", nodes, {"x": noise(2, channels, size(9, 20), size(9, 20))}, weights
+        yield f"{name} convolution", kernel, nodes, {"x": noise(2, channels, size(9, 20), size(9, 20))}, weights
+    nodes = "c = Conv(x, w) y = Conv<group = 7, pads = [2, 4, 0, 3], dilations = [1, 2]>(c, d)"
+    yield "depthwise after a convolution", depthwise, nodes, {"x": noise(1, 5, 11, 13)}, {"w": noise(7, 5, 1, 1), "d": noise(14, 1, 5, 5)}
+    x = noise(1, 128, 45, 42)
+    x[0, 3, 10, 10] = np.nan
+    nodes = "c = Conv<pads = [1, 1, 1, 1]>(x, w) n = IsNaN(c) y = Where(n, one, c)"
+    yield "Winograd, with a NaN", "winograd transform", nodes, {"x": x}, {"w": noise(130, 128, 3, 3) / 20, "one": np.float32(1)}
     node = "y = ConvTranspose<strides = [4], pads = [2, 2]>(x, w)"
-    yield "transposed convolution", node, {"x": noise(1, 16, size(30, 50))}, {"w": noise(16, 12, 8)}
+    yield "transposed convolution", TILED, node, {"x": noise(1, 16, size(30, 50))}, {"w": noise(16, 12, 8)}
     scales = {"s": np.array([1, 1, 2, 1.5], np.float32)}
-    yield "resize", 'y = Resize<mode = "linear">(x, , s)', {"x": noise(1, 3, size(9, 30), 14)}, scales
+    yield "resize", "fold", 'y = Resize<mode = "linear">(x, , s)', {"x": noise(1, 3, size(9, 30), 14)}, scales
 
 
 def rows() -> Iterator[Case]:
     for dtype, count, length in [(np.float32, 3, size(1100, 3000)), (np.float32, 70, 50), (np.float16, 9, 77)]:
         feeds, name = {"x": noise(count, length, dtype=dtype)}, f"{np.dtype(dtype).name} rows of {length}"
-        yield f"softmax of {name}", "y = Softmax(x)", feeds, {}
-        yield f"norm of {name}", "y = LayerNormalization(x, g)", feeds, {"g": noise(length, dtype=dtype)}
+        yield f"softmax of {name}", "softmax", "y = Softmax(x)", feeds, {}
+        yield f"norm of {name}", "norm", "y = LayerNormalization(x, g)", feeds, {"g": noise(length, dtype=dtype)}
     long, tall = {"x": noise(2, size(70_000, 90_000))}, {"x": noise(size(3000, 4000), 7)}
-    yield "sums of long rows", "y = ReduceSum(x, axes)", long, {"axes": np.array([1])}
-    yield "means of long columns", "y = ReduceMean(x, axes)", tall, {"axes": np.array([0])}
-    yield "the place of a maximum", "y = ArgMax<axis = 1>(x)", long, {}
-    yield "running sums", "y = CumSum<reverse = 1>(x, axis)", tall, {"axis": np.array(0)}
-    yield "the best few", "best, y = TopK<axis = 0>(x, k)", tall, {"k": np.array([9])}
-    for queries, keys, depth in [(size(65, 90), size(130, 150), 16), (1, size(130, 150), 64), (5, 9, 262)]:
-        feeds = {name: noise(2, length, depth) for name, length in [("q", queries), ("k", keys), ("v", keys)]}
+    yield "sums of long rows", "team fold", "y = ReduceSum(x, axes)", long, {"axes": np.array([1])}
+    yield "means of long columns", "fold", "y = ReduceMean(x, axes)", tall, {"axes": np.array([0])}
+    yield "the place of a maximum", "team fold", "y = ArgMax<axis = 1>(x)", long, {}
+    yield "running sums", "scan", "y = CumSum<reverse = 1>(x, axis)", tall, {"axis": np.array(0)}
+    yield "the best few", "sort", "best, y = TopK<axis = 0>(x, k)", tall, {"k": np.array([9])}
+    yield "the best of a vocabulary", "sort", "best, y = TopK(x, k)", long, {"k": np.array([50])}
+    yield "the worst of many ties", "merge", "best, y = TopK<largest = 0>(x, k)", {"x": np.round(noise(2, 4500) * 99)}, {"k": np.array([2500])}
+    weights = {"w": noise(1, 560, 9) / 3, "r": noise(1, 560, 140) / 12}
+    yield "a wide LSTM", "recurrent", "y = LSTM<hidden_size = 140>(x, w, r)", {"x": noise(4, 2, 9)}, weights
+    parts = {f"x{index}": noise(3, size(1, 6), dtype=np.uint8) for index in range(40)}
+    yield "forty parts joined", "map", f"y = Concat<axis = 1>({', '.join(parts)})", parts, {}
+
+
+def attentions() -> Iterator[Case]:
+    for heads, queries, keys, depth in [(2, size(65, 90), size(130, 150), 16), (64, 35, 67, 8), (2, 1, size(500, 600), 64), (2, 5, 9, 262)]:
+        feeds = {name: noise(heads, length, depth) for name, length in [("q", queries), ("k", keys), ("v", keys)]}
         feeds["mask"] = noise(queries, keys)
         nodes = "t = Transpose<perm = [0, 2, 1]>(k) s = MatMul(q, t) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)"
-        yield f"attention of {queries} queries", nodes, feeds, {}
-    weights = {"w": noise(1, 560, 9) / 3, "r": noise(1, 560, 140) / 12}
-    yield "a wide LSTM", "y = LSTM<hidden_size = 140>(x, w, r)", {"x": noise(4, 2, 9)}, weights
-    parts = {f"x{index}": noise(3, size(1, 6), dtype=np.uint8) for index in range(40)}
-    yield "forty parts joined", f"y = Concat<axis = 1>({', '.join(parts)})", parts, {}
+        yield f"attention of {queries} queries", "attention", nodes, feeds, {}
+    for dtype, fresh, seen, window in [(np.float32, 1, 333, 150), (np.float16, 1, 260, -1), (np.float32, 300, 0, 70), (np.float16, 21, 0, -1)]:
+        feeds = {name: noise(1, fresh, heads * 40, dtype=dtype) * 3 for name, heads in [("q", 6), ("k", 2), ("v", 2)]}
+        feeds |= {name: noise(1, 2, seen, 40, dtype=dtype) * 3 for name in ("pk", "pv")}
+        weights = {"last": np.array([seen + fresh - 1], np.int32), "total": np.int32(seen + fresh), "sinks": noise(6, dtype=dtype) * 4}
+        attributes = f"num_heads = 6, kv_num_heads = 2, softcap = 5.0, local_window_size = {window}"
+        node = f"y, ck, cv = com.microsoft.GroupQueryAttention<{attributes}>(q, k, v, pk, pv, last, total, , , , , sinks)"
+        name = f"{np.dtype(dtype).name} grouped heads with a softcap and sinks, {fresh} after {seen}"
+        yield name, "attention merge" if seen + fresh > 200 else "attention", node, feeds, weights
+    feeds = {name: noise(2, 5, heads * width) / 4 for name, heads, width in [("q", 4, 70), ("k", 2, 70), ("v", 2, 9)]}
+    feeds |= {"s": noise(2, 2, 70, 9), "g": -abs(noise(2, 5, 2)), "b": abs(noise(2, 5, 2))}
+    node = 'y, t = com.microsoft.LinearAttention<q_num_heads = 4, kv_num_heads = 2, update_rule = "gated_delta">(q, k, v, s, g, b)'
+    yield "linear attention", "linear attention", node, feeds, {}
 
 
 def model_of(nodes: str, feeds: dict[str, np.ndarray], weights: dict[str, np.ndarray]) -> ModelProto:
@@ -101,7 +165,7 @@ def model_of(nodes: str, feeds: dict[str, np.ndarray], weights: dict[str, np.nda
     for name, feed in feeds.items():
         element = helper.np_dtype_to_tensor_dtype(feed.dtype)
         model.graph.input.append(helper.make_tensor_value_info(name, element, feed.shape))
-    model.graph.initializer.extend(numpy_helper.from_array(weight, name) for name, weight in weights.items())
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(weight), name) for name, weight in weights.items())
     return model
 
 
@@ -112,11 +176,11 @@ def main(folder: Path) -> None:
     dense = model_of("y = MatMul(x, w)", {"x": noise(1, 64)}, {"w": np.eye(64, dtype=np.float32) * 3})
     (folder / "weighted.onnx").write_bytes(dense.SerializeToString())
     index = []
-    for number, (name, nodes, feeds, weights) in enumerate([*products(), *windows(), *rows()]):
+    for number, (name, kernel, nodes, feeds, weights) in enumerate(chain(products(), overflows(), blocks(), windows(), rows(), attentions())):
         (folder / f"{number}.onnx").write_bytes(model_of(nodes, feeds, weights).SerializeToString())
         for feed_name, feed in feeds.items():
             (folder / f"{number}.{feed_name}").write_bytes(feed.tobytes())
-        index.append({"name": name, "feeds": [[key, feed.dtype.name, feed.shape] for key, feed in feeds.items()]})
+        index.append({"name": name, "kernel": kernel, "feeds": [[key, feed.dtype.name, feed.shape] for key, feed in feeds.items()]})
     (folder / "index.json").write_text(json.dumps(index))
 
 

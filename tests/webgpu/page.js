@@ -33,14 +33,14 @@ const numbersOf = ({ type, data }) =>
 export async function checkKernels(folder, provider, only = '') {
   const index = await (await fetch(`${folder}/index.json`)).json();
   const faults = [];
-  for (const [number, { name, feeds: listed }] of index.entries()) {
+  for (const [number, { name, kernel, feeds: listed }] of index.entries()) {
     if (!name.match(only)) continue;
     const [model, feeds] = [await fetchBytes(`${folder}/${number}.onnx`), {}];
     for (const [feed, type, dims] of listed) {
       feeds[feed] = new ort.Tensor(type, new ARRAYS[type]((await fetchBytes(`${folder}/${number}.${feed}`)).buffer), dims);
     }
     const [gpu, cpu] = await Promise.all(
-      [{ name: 'webgpu', ...provider }, 'wasm'].map((entry) => ort.InferenceSession.create(model, { executionProviders: [entry] })),
+      [{ name: 'webgpu', ...provider }, 'wasm'].map((entry) => ort.InferenceSession.create(model, { executionProviders: [entry], enableProfiling: true })),
     );
     const [found, wanted] = [(await gpu.run(feeds)).y, (await cpu.run(feeds)).y];
     const [numbers, answers] = [found, wanted].map(numbersOf);
@@ -48,6 +48,9 @@ export async function checkKernels(folder, provider, only = '') {
     const slack = share * answers.reduce((largest, answer) => Math.max(largest, Math.abs(answer)), 0);
     const at = answers.findIndex((answer, at) => !(Math.abs(numbers[at] - answer) <= slack));
     if (at >= 0) faults.push(`${name}: ${numbers[at]} at ${at}, not ${answers[at]}`);
+    // A device with no timestamps reports its work as one event.
+    const kernels = gpu.endProfiling().map(({ args }) => args?.kernel);
+    if (!kernels.includes(kernel) && !kernels.includes('whole GPU segment')) faults.push(`${name}: no ${kernel} in ${kernels}`);
     faults.push(...gpu.placement.filter(({ reason }) => reason).map(({ reason }) => `${name}: ${reason}`));
     await Promise.all([gpu.release(), cpu.release()]);
   }
@@ -61,6 +64,7 @@ export function toolsFor(folder) {
     ...spy(),
     ...sessionTools(folder, 'webgpu'),
     bareDevice,
+    watch,
 
     /** A caller's tensor on the shared device. */
     onGpu(data, dataType = 'float32') {

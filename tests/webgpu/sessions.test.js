@@ -2,17 +2,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { cacheUrl, generated, inRoot, useSite } from '../support/index.js';
+import { usePage } from './support.js';
 
-const site = useSite();
-
-/** Calls `work(tools)` in a new page. */
-async function inPage(work) {
-  const folder = cacheUrl(await generated('webgpu-models', inRoot('tests', 'webgpu', 'models.py')));
-  const page = await site.open();
-  const tools = `(await import('/tests/webgpu/page.js')).toolsFor(${JSON.stringify(folder)})`;
-  return page.evaluate(`(async () => (${work})(${tools}))()`).finally(() => page.close());
-}
+const inPage = usePage();
 
 test('a warm run is one submit and one map, and a new shape needs no new shader', async () => {
   const found = await inPage(async ({ load, during, floats, shaders }) => {

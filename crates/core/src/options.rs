@@ -80,6 +80,7 @@ fn check_provider(provider: &Field) -> Result<()> {
         Some("webgpu") => {
             provider.get("preferredLayout").choice(&["NCHW", "NHWC"])?;
             provider.get("device").having("createBuffer", "a GPUDevice")?;
+            provider.get("autotune").flag()?;
             provider.get("forceCpuNodeNames").parse::<Vec<String>>("an array of node names")?;
         }
         // Any `numThreads` will do: an invalid one means automatic.

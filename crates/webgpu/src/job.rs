@@ -1,6 +1,7 @@
 //! One dispatch before it is a shader: a kernel, and the expressions that it reads and writes through.
 
 use crate::lazy::{Action, Lazy, Step};
+use crate::tiling::Product;
 use weft_graph::{DType, Tensor, Value};
 
 /// Where a buffer of a plan comes from.
@@ -38,12 +39,20 @@ pub enum Kernel {
     Fold,
     TeamFold,
     Scan,
-    Top,
+    Sort,
+    Merge,
     Norm,
     Softmax,
     Product,
+    RoundRows,
+    RoundedProduct,
     Vector,
+    BlockVector,
+    Depthwise,
+    Winograd,
     Attention,
+    AttentionMerge,
+    LinearAttention,
     Recurrent,
 }
 
@@ -66,6 +75,8 @@ pub struct Job {
     /// The last is `put`, which stores the result.
     pub functions: Vec<Function>,
     pub groups: u64,
+    /// What decides the tiles that it can take, if it is a product.
+    pub product: Option<Product>,
     pub origin: usize,
     pub flops: f64,
 }
@@ -73,7 +84,17 @@ pub struct Job {
 impl Job {
     pub fn new(kernel: Kernel, element: DType, threads: usize, groups: u64) -> Job {
         let constants = vec![("THREADS", threads as u32)];
-        Job { kernel, element, constants, parameters: Vec::new(), functions: Vec::new(), groups, origin: 0, flops: 0.0 }
+        Job {
+            kernel,
+            element,
+            constants,
+            parameters: Vec::new(),
+            functions: Vec::new(),
+            groups,
+            product: None,
+            origin: 0,
+            flops: 0.0,
+        }
     }
 
     /// A job with one thread for each of `items`.

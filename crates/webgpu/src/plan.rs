@@ -4,7 +4,10 @@ use crate::fuse::fuse;
 use crate::job::{Buffer, Home, Job, bindings};
 use crate::lower::{Lowered, lower};
 use crate::shader::Recipe;
+use crate::submits::Budget;
 use crate::support::Abilities;
+use crate::tiling::Product;
+use crate::tuning::{Choices, Subject, Tuning};
 use crate::weights::Weight;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -22,6 +25,38 @@ pub struct Dispatch {
     pub groups: u32,
     pub origin: usize,
     pub flops: f64,
+    /// Set if tuning is on, and this is the whole of a product.
+    pub tunable: Option<Tunable>,
+}
+
+#[derive(Clone)]
+pub struct Tunable {
+    pub subject: Subject,
+    pub product: Product,
+}
+
+/// What a plan depends on beside its graph and its device.
+pub struct Tactics<'a> {
+    pub tuning: Tuning,
+    pub choices: &'a Choices,
+    /// Whether a run of the session has lost a device.
+    pub is_cautious: bool,
+}
+
+impl Tactics<'_> {
+    /// Gives a product its tile, and its job the workgroups that go with that.
+    fn tile(&self, job: &mut Job, recipe: Recipe, abilities: &Abilities) -> (Recipe, Option<Tunable>) {
+        let Some(product) = job.product else { return (recipe, None) };
+        let subject = (recipe, product.class());
+        let tile = match self.tuning {
+            Tuning::Off => None,
+            Tuning::On => self.choices.get(&subject),
+            Tuning::Forced(number) => product.tiles(abilities).into_iter().cycle().nth(number),
+        };
+        let tile = tile.unwrap_or_else(|| product.default_tile(abilities));
+        job.groups = product.groups(tile);
+        (subject.0.tiled(product.constants(tile)), (self.tuning == Tuning::On).then_some(Tunable { subject, product }))
+    }
 }
 
 pub enum Outcome {
@@ -36,6 +71,8 @@ pub enum Outcome {
 
 pub struct Plan {
     pub dispatches: Vec<Dispatch>,
+    /// The dispatches of each submit. A run may wait for the GPU between bursts of them.
+    pub bursts: Vec<Vec<Range<usize>>>,
     pub uniforms: Vec<u32>,
     pub buffers: Vec<Buffer>,
     /// None for an output that is not wanted.
@@ -49,34 +86,54 @@ impl Plan {
         weights: &[Option<Weight>],
         wanted: &[bool],
         abilities: &Abilities,
+        tactics: Tactics,
         context: Context,
     ) -> Attempt<Plan> {
         let Lowered { jobs, mut buffers, outputs } = lower(graph, specialized, weights, wanted, abilities, context)?;
-        let jobs = fuse(jobs, &buffers, abilities);
+        let mut jobs = fuse(jobs, &buffers, abilities);
         let is_beyond = |job: &&Job| bindings(&mut job.steps(), &buffers, abilities.piece) > abilities.bindings;
         let origins: Vec<usize> = jobs.iter().filter(is_beyond).map(|job| job.origin).collect();
         if !origins.is_empty() {
             let reason = format!("its tensors need more than the device's {} bindings", abilities.bindings);
             return Err(Fault::Declined { origins, reason });
         }
-        let (mut dispatches, mut uniforms) = (Vec::with_capacity(jobs.len()), Vec::new());
-        for job in &jobs {
+        let mut shaders = Vec::with_capacity(jobs.len());
+        for job in &mut jobs {
             let (recipe, words, bound) = Recipe::of(job, &buffers, abilities);
-            let start = uniforms.len();
-            uniforms.extend(words);
-            uniforms.resize(uniforms.len().next_multiple_of(UNIFORM_WORDS), 0);
-            let (groups, origin, flops) = (job.groups as u32, job.origin, job.flops);
-            dispatches.push(Dispatch {
-                recipe,
-                uniforms: start..uniforms.len(),
-                buffers: bound,
-                groups,
-                origin,
-                flops,
-            });
+            shaders.push((tactics.tile(job, recipe, abilities), words, bound));
+        }
+        let budget = Budget::new(&jobs, tactics.is_cautious);
+        let origins: Vec<usize> =
+            jobs.iter().filter(|job| budget.refuses(job, jobs.len())).map(|job| job.origin).collect();
+        if !origins.is_empty() {
+            let reason = "a run lost the device, and this work cannot be sent in shorter parts".into();
+            return Err(Fault::Declined { origins, reason });
+        }
+        let (mut dispatches, mut uniforms, mut work) = (Vec::with_capacity(jobs.len()), Vec::new(), Vec::new());
+        for (job, mut shader) in jobs.iter().zip(shaders.into_iter().map(Some)) {
+            for (groups, amount) in budget.cut(job) {
+                let is_last = u64::from(groups.end) == job.groups;
+                let Some(((recipe, tunable), words, bound)) = (if is_last { shader.take() } else { shader.clone() })
+                else {
+                    continue;
+                };
+                let start = uniforms.len();
+                uniforms.extend([groups.start, groups.end].iter().chain(&words[2..]));
+                uniforms.resize(uniforms.len().next_multiple_of(UNIFORM_WORDS), 0);
+                work.push(amount);
+                dispatches.push(Dispatch {
+                    recipe,
+                    uniforms: start..uniforms.len(),
+                    buffers: bound,
+                    groups: groups.len() as u32,
+                    origin: job.origin,
+                    flops: job.flops * groups.len() as f64 / job.groups as f64,
+                    tunable: tunable.filter(|_| is_last && groups.start == 0),
+                });
+            }
         }
         share_scratch(&dispatches, &mut buffers, abilities);
-        Ok(Plan { dispatches, uniforms, buffers, outputs })
+        Ok(Plan { dispatches, bursts: budget.bursts(work.into_iter()), uniforms, buffers, outputs })
     }
 }
 

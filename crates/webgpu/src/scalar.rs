@@ -1,5 +1,6 @@
 //! The elementwise functions as WGSL. Shaders compute in four types: `f32`, `i32`, `u32`, and `vec2u` for 64 bits.
-//! Functions that WGSL lacks or gets wrong are in `wgsl/math.wgsl` and `wgsl/integers.wgsl`.
+//! Arithmetic on halves gives float32, which stays so between kernels: as on the CPU, a value may outgrow a half if a
+//! later step shrinks it. Functions that WGSL lacks or gets wrong are in `wgsl/math.wgsl` and `wgsl/integers.wgsl`.
 
 use crate::lazy::{Action, Lazy};
 use weft_graph::{Binary, DType, Tensor, Unary};
@@ -58,6 +59,7 @@ pub fn unary(op: Unary, x: &Lazy) -> Lazy {
     if !dtype.is_float() {
         return wrapped(Lazy::apply(integer_unary(op, register(dtype)), dtype, &[x]));
     }
+    let dtype = DType::F32;
     let with = |code, a, b| Lazy::apply(code, dtype, &[x, &Lazy::float(a), &Lazy::float(b)]);
     let code = match op {
         Unary::LeakyRelu(alpha) => return with("select($0, $0 * $1, $0 < 0.0)", alpha, 0.0),
@@ -122,8 +124,8 @@ fn integer_unary(op: Unary, register: DType) -> &'static str {
 
 /// `origin` is the node to blame for a division by zero.
 pub fn binary(op: Binary, a: &Lazy, b: &Lazy, origin: usize) -> Lazy {
-    let dtype = a.dtype();
-    let register = register(dtype);
+    let register = register(a.dtype());
+    let dtype = if register == DType::F32 { register } else { a.dtype() };
     let code = match register {
         DType::F32 => float_binary(op),
         DType::I32 | DType::U32 => word_binary(op, register == DType::I32),
@@ -214,7 +216,8 @@ fn long_binary(op: Binary, is_signed: bool) -> &'static str {
 }
 
 pub fn select(condition: &Lazy, then: &Lazy, otherwise: &Lazy) -> Lazy {
-    Lazy::apply("select($2, $1, $0 != 0u)", then.dtype(), &[condition, then, otherwise])
+    let dtype = if then.dtype() == otherwise.dtype() { then.dtype() } else { register(then.dtype()) };
+    Lazy::apply("select($2, $1, $0 != 0u)", dtype, &[condition, then, otherwise])
 }
 
 /// Whether a uint32 is below `end`. One that wrapped below zero is not.
@@ -258,9 +261,14 @@ pub fn cast(x: &Lazy, to: DType) -> Lazy {
     if to == Bool { result } else { wrapped(result) }
 }
 
-/// A kernel's result in the type of its node. Halves round once, when they are stored.
+/// A kernel's result as its node's type is held.
 pub fn narrowed(x: &Lazy, to: DType) -> Lazy {
-    if x.dtype() != to && x.dtype().is_float() && to.is_float() { Lazy::apply("$0", to, &[x]) } else { cast(x, to) }
+    if x.dtype().is_float() && to.is_float() { x.clone() } else { cast(x, to) }
+}
+
+/// `x` to be stored as a float of another width. It rounds only then.
+pub fn stored_as(x: Lazy, to: DType) -> Lazy {
+    if x.dtype() == to { x } else { Lazy::apply("$0", to, &[&x]) }
 }
 
 /// As [`narrowed`], but an integer type takes the nearest value that it can hold.

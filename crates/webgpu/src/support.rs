@@ -5,8 +5,12 @@ use weft_graph::{DType, Graph, Node, Pooling, Prim, Term};
 #[derive(Clone, Copy, Debug)]
 pub struct Abilities {
     pub has_f16: bool,
-    pub has_subgroups: bool,
     pub has_packed_dot: bool,
+    /// Whether that is an instruction, and not a routine that is slower than floats.
+    pub has_fast_dot: bool,
+    /// The threads and the memory of one workgroup.
+    pub threads: usize,
+    pub workgroup_bytes: usize,
     /// Storage buffers in one dispatch.
     pub bindings: usize,
     /// The bytes of one binding: a power of two. A larger buffer is bound in pieces.
@@ -21,8 +25,10 @@ impl Default for Abilities {
     fn default() -> Abilities {
         Abilities {
             has_f16: false,
-            has_subgroups: false,
             has_packed_dot: false,
+            has_fast_dot: false,
+            threads: 128,
+            workgroup_bytes: 16384,
             bindings: 8,
             piece: 128 << 20,
             largest_buffer: 256 << 20,
@@ -55,9 +61,6 @@ pub fn declines(node: &Node, graph: &Graph) -> Option<String> {
     let dtype = *types.first()?;
     let is_beyond_float = dtype.is_integer() && dtype.bits() > 16;
     let what = match &node.prim {
-        Prim::Attention(options) if options.softcap != 0.0 || options.has_sinks || options.has_bounds => {
-            "attention with a softcap, sinks or bounds"
-        }
         Prim::MatMul if dtype.bits() == 64 => "a product",
         Prim::ArgReduce { .. } | Prim::TopK { .. } if dtype.bits() == 64 => "ranking",
         Prim::Pool { op: Pooling::MaxWithIndices { column_major: true }, .. } => "pooling with column-major indices",

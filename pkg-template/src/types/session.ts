@@ -100,6 +100,8 @@ export declare namespace InferenceSession {
     device?: Platform<'GPUDevice'>;
     preferredLayout?: 'NCHW' | 'NHWC';
     forceCpuNodeNames?: readonly string[];
+    /** Weft only. Whether to time other kernel tiles on the GPU after the first result, and keep the best. Default true. */
+    autotune?: boolean;
     validationMode?: 'disabled' | 'wgpuOnly' | 'basic' | 'full';
     enableRobustness?: boolean;
     enableMatmulFp32Accumulation?: boolean;

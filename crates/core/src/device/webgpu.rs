@@ -5,7 +5,7 @@ use crate::fields::Field;
 use std::rc::Rc;
 use wasm_bindgen::JsValue;
 use weft_graph::{DType, DeviceTensor, Result};
-use weft_webgpu::{Settings, WebGpu};
+use weft_webgpu::{Settings, Tuning, WebGpu};
 
 pub async fn open(provider: &JsValue, env: &JsValue) -> Result<WebGpu> {
     let provider = Field::options(provider)?;
@@ -15,6 +15,7 @@ pub async fn open(provider: &JsValue, env: &JsValue) -> Result<WebGpu> {
         flags: Field::options(env)?.get("webgpu").value,
         channels_last: provider.get("preferredLayout").text()?.as_deref() != Some("NCHW"),
         cpu_nodes: cpu_nodes.into_iter().flatten().collect(),
+        tuning: if provider.get("autotune").flag()? == Some(false) { Tuning::Off } else { Tuning::On },
     };
     WebGpu::open(settings).await
 }

@@ -1,21 +1,30 @@
 //! A `GPUDevice`: getting one, what it offers, its pipelines, and whether it is lost. Sessions on one device share this.
 
 use super::faults::describe;
-use crate::{Abilities, Recipe};
+use crate::{Abilities, Choices, Recipe};
 use js_sys::{Function, JsString, Object, Promise, Reflect, global};
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::GpuShaderModuleDescriptor;
 use web_sys::{GpuAdapter, GpuAutoLayoutMode, GpuBindGroupLayout, GpuComputePipeline, GpuComputePipelineDescriptor};
+use web_sys::{GpuBindGroup, GpuBindGroupDescriptor, GpuBindGroupEntry, GpuBuffer, GpuBufferBinding};
+use web_sys::{GpuComputePassEncoder, GpuShaderModuleDescriptor};
 use web_sys::{GpuDevice, GpuDeviceDescriptor, GpuProgrammableStage, GpuQueue, GpuRequestAdapterOptions};
 use weft_graph::{Result, ensure, error};
 
 const FEATURES: [&str; 3] = ["shader-f16", "subgroups", "timestamp-query"];
 /// The limits that are raised to the adapter's own.
-const LIMITS: [&str; 3] = ["maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage"];
+const LIMITS: [&str; 4] = [
+    "maxBufferSize",
+    "maxStorageBufferBindingSize",
+    "maxStorageBuffersPerShaderStage",
+    "maxComputeWorkgroupStorageSize",
+];
+/// What software adapters are called, for a browser that does not say which are.
+const SOFTWARE: [&str; 3] = ["swiftshader", "llvmpipe", "warp"];
 /// A page that loads model after model must not keep every pipeline. Plans hold on to those that they use.
 const MOST_PIPELINES: usize = 1024;
 /// How long after a failure the news that the device is lost may take to arrive, in milliseconds.
@@ -32,20 +41,26 @@ extern "C" {
 }
 
 thread_local!(static KNOWN: RefCell<Vec<Rc<Gpu>>> = RefCell::default());
+// By adapter, so that they outlast a device.
+thread_local!(static CHOICES: RefCell<Vec<(String, Rc<Choices>)>> = RefCell::default());
 
 pub struct Gpu {
     pub device: GpuDevice,
     pub queue: GpuQueue,
     pub abilities: Abilities,
-    pub most_groups: u32,
+    most_groups: u32,
     pub has_timestamps: bool,
-    loss: Rc<OnceCell<String>>,
+    /// Whether its times say anything about a GPU.
+    pub is_hardware: bool,
+    pub choices: Rc<Choices>,
+    /// Why it is lost, and whether that is because it was destroyed.
+    loss: Rc<OnceCell<(String, bool)>>,
     pipelines: RefCell<HashMap<Recipe, Rc<Pipeline>>>,
 }
 
 pub struct Pipeline {
     compiling: Promise<GpuComputePipeline>,
-    pub compiled: OnceCell<(GpuComputePipeline, GpuBindGroupLayout)>,
+    compiled: OnceCell<(GpuComputePipeline, GpuBindGroupLayout)>,
 }
 
 impl Pipeline {
@@ -56,6 +71,10 @@ impl Pipeline {
         }
         Ok(())
     }
+
+    fn get(&self) -> Result<&(GpuComputePipeline, GpuBindGroupLayout)> {
+        self.compiled.get().ok_or_else(|| error!("a shader is not compiled"))
+    }
 }
 
 fn member(owner: &JsValue, name: &str) -> JsValue {
@@ -65,6 +84,11 @@ fn member(owner: &JsValue, name: &str) -> JsValue {
 fn assign(owner: &JsValue, name: &str, value: &JsValue) {
     // A frozen `env.webgpu` only means that the device is not shared.
     drop(Reflect::set(owner, &name.into(), value));
+}
+
+pub async fn sleep(milliseconds: u32) {
+    let timer = Promise::<JsValue>::new(&mut |resolve, _| set_timeout(resolve.unchecked_ref(), milliseconds));
+    drop(JsFuture::from(timer).await);
 }
 
 fn navigator_gpu() -> JsValue {
@@ -150,10 +174,19 @@ impl Gpu {
     fn new(device: GpuDevice) -> Gpu {
         let (features, limits) = (device.features(), device.limits());
         let language: web_sys::WgslLanguageFeatures = member(&navigator_gpu(), "wgslLanguageFeatures").unchecked_into();
+        let info = member(&device, "adapterInfo");
+        let names = ["vendor", "architecture", "device", "description"]
+            .map(|key| member(&info, key).as_string().unwrap_or_default());
+        let is_software =
+            member(&info, "isFallbackAdapter").is_truthy() || SOFTWARE.iter().any(|name| names.concat().contains(name));
+        let has_packed_dot = language.is_object() && language.has("packed_4x8_integer_dot_product");
         let abilities = Abilities {
             has_f16: features.has("shader-f16"),
-            has_subgroups: features.has("subgroups"),
-            has_packed_dot: language.is_object() && language.has("packed_4x8_integer_dot_product"),
+            has_packed_dot,
+            // Metal has no such instruction.
+            has_fast_dot: has_packed_dot && names[0] != "apple",
+            threads: limits.max_compute_invocations_per_workgroup().min(limits.max_compute_workgroup_size_x()) as usize,
+            workgroup_bytes: limits.max_compute_workgroup_storage_size() as usize,
             bindings: limits.max_storage_buffers_per_shader_stage().min(16) as usize,
             piece: 1 << (limits.max_storage_buffer_binding_size() as u32).max(256).ilog2(),
             largest_buffer: (limits.max_buffer_size() as u32).min(1 << 31) / 16 * 16,
@@ -164,11 +197,23 @@ impl Gpu {
         // Not a spawned future: with shared memory that would hear of the loss only in a later task.
         let note = Closure::once_into_js(move |info: JsValue| {
             let message = member(&info, "message").as_string().filter(|message| !message.is_empty());
-            noted.get_or_init(|| message.unwrap_or_else(|| "it was destroyed".into()));
+            noted.get_or_init(|| {
+                (message.unwrap_or_else(|| "it was destroyed".into()), member(&info, "reason") == "destroyed")
+            });
         });
         device.lost().unchecked_ref::<Thenable>().then(&note);
         let (most_groups, has_timestamps) = (limits.max_compute_workgroups_per_dimension(), features.has(FEATURES[2]));
+        // A tile that suits one device's limits may be beyond another's.
+        let adapter = format!("{} {} {}", names.concat(), abilities.threads, abilities.workgroup_bytes);
+        let choices = CHOICES.with_borrow_mut(|all| {
+            all.iter().find(|(own, _)| *own == adapter).map(|(_, choices)| choices.clone()).unwrap_or_else(|| {
+                all.push((adapter, Rc::default()));
+                all[all.len() - 1].1.clone()
+            })
+        });
         Gpu {
+            is_hardware: info.is_object() && !is_software,
+            choices,
             queue: device.queue(),
             device,
             abilities,
@@ -180,14 +225,18 @@ impl Gpu {
     }
 
     pub fn lost(&self) -> Option<String> {
-        self.loss.get().cloned()
+        self.loss.get().map(|(why, _)| why.clone())
+    }
+
+    /// Whether it was lost for a reason that its work may have given.
+    pub fn has_crashed(&self) -> bool {
+        self.loss.get().is_some_and(|(_, is_destroyed)| !is_destroyed)
     }
 
     /// Waits until it is known whether a failure came from losing the device.
     pub async fn await_news(&self) {
         if self.lost().is_none() {
-            let timer = Promise::<JsValue>::new(&mut |resolve, _| set_timeout(resolve.unchecked_ref(), LOSS_DELAY));
-            drop(JsFuture::from(timer).await);
+            sleep(LOSS_DELAY).await;
         }
     }
 
@@ -208,5 +257,40 @@ impl Gpu {
         let pipeline = Rc::new(Pipeline { compiling, compiled: OnceCell::new() });
         pipelines.insert(recipe.clone(), pipeline.clone());
         pipeline
+    }
+
+    /// Binds some words of `uniforms`, and then so many bytes of each of `buffers`.
+    pub fn bind_group(
+        &self,
+        pipeline: &Pipeline,
+        (uniforms, words): (&GpuBuffer, Range<usize>),
+        buffers: &mut dyn Iterator<Item = (&GpuBuffer, u32)>,
+    ) -> Result<GpuBindGroup> {
+        let (mut entries, piece) = (Vec::new(), self.abilities.piece);
+        let mut bind = |buffer: &GpuBuffer, offset: u32, size: u32| {
+            let binding = GpuBufferBinding::new(buffer);
+            binding.set_offset(offset);
+            binding.set_size(size);
+            entries.push(GpuBindGroupEntry::new_with_gpu_buffer_binding(entries.len() as u32, &binding));
+        };
+        bind(uniforms, 4 * words.start as u32, 4 * words.len() as u32);
+        for (buffer, bytes) in buffers {
+            (0..bytes).step_by(piece as usize).for_each(|offset| bind(buffer, offset, piece.min(bytes - offset)));
+        }
+        Ok(self.device.create_bind_group(&GpuBindGroupDescriptor::new(&entries, &pipeline.get()?.1)))
+    }
+
+    pub fn dispatch(
+        &self,
+        pass: &GpuComputePassEncoder,
+        pipeline: &Pipeline,
+        bound: Option<&GpuBindGroup>,
+        groups: u32,
+    ) -> Result<()> {
+        pass.set_pipeline(&pipeline.get()?.0);
+        pass.set_bind_group(0, bound);
+        let down = groups.div_ceil(self.most_groups);
+        pass.dispatch_workgroups_with_workgroup_count_y(groups.div_ceil(down), down);
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use super::faults::describe;
 use super::gpu::Gpu;
 use crate::Weight;
 use js_sys::{Object, Uint8Array, WeakMap};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use wasm_bindgen::prelude::*;
@@ -157,12 +157,15 @@ enum Key {
 /// The buffers that a session's plans share. Those run one at a time, and hold the buffers that they use.
 pub struct Pool {
     pub gpu: Rc<Gpu>,
+    /// Whether a run lost the session's earlier device, and whether one has lost this.
+    pub is_cautious: bool,
+    pub has_crashed: Cell<bool>,
     known: RefCell<HashMap<Key, Weak<Memory>>>,
 }
 
 impl Pool {
-    pub fn new(gpu: Rc<Gpu>) -> Rc<Pool> {
-        Rc::new(Pool { gpu, known: RefCell::default() })
+    pub fn new(gpu: Rc<Gpu>, is_cautious: bool) -> Rc<Pool> {
+        Rc::new(Pool { gpu, is_cautious, has_crashed: Cell::default(), known: RefCell::default() })
     }
 
     fn find(&self, key: Key, make: &mut dyn FnMut() -> Result<Rc<Memory>>) -> Result<Rc<Memory>> {

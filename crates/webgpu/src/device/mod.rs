@@ -3,10 +3,13 @@
 mod faults;
 mod gpu;
 mod memory;
+mod run;
 mod segment;
 mod tensor;
 mod timing;
+mod tuner;
 
+use crate::Tuning;
 use gpu::Gpu;
 use memory::{Memory, Pool};
 use segment::Segment;
@@ -16,7 +19,7 @@ use std::rc::Rc;
 use tensor::GpuTensor;
 use wasm_bindgen::JsValue;
 use weft_graph::{Attempt, Backend, Context, DType, Datum, DeviceSegment, DeviceTensor, Graph, LocalFuture, Node};
-use weft_graph::{Origin, Result};
+use weft_graph::{Origin, Result, ensure};
 
 pub struct Settings {
     /// The caller's `GPUDevice`, or undefined.
@@ -25,6 +28,7 @@ pub struct Settings {
     pub flags: JsValue,
     pub channels_last: bool,
     pub cpu_nodes: HashSet<String>,
+    pub tuning: Tuning,
 }
 
 pub struct WebGpu {
@@ -35,7 +39,7 @@ pub struct WebGpu {
 impl WebGpu {
     pub async fn open(settings: Settings) -> Result<WebGpu> {
         let gpu = Gpu::acquire(&settings.device, &settings.flags).await?;
-        Ok(WebGpu { settings, pool: RefCell::new(Pool::new(gpu)) })
+        Ok(WebGpu { settings, pool: RefCell::new(Pool::new(gpu, false)) })
     }
 
     fn gpu(&self) -> Rc<Gpu> {
@@ -67,8 +71,13 @@ impl Backend for WebGpu {
     }
 
     fn compile(&self, graph: Graph, _: Context) -> Attempt<Box<dyn DeviceSegment>> {
-        let abilities = crate::Abilities { channels_last: self.settings.channels_last, ..self.gpu().abilities };
-        Ok(Box::new(Segment::new(graph, self.pool.borrow().clone(), abilities)?))
+        let gpu = self.gpu();
+        let abilities = crate::Abilities { channels_last: self.settings.channels_last, ..gpu.abilities };
+        let tuning = match self.settings.tuning {
+            Tuning::On if !(gpu.is_hardware && gpu.has_timestamps) => Tuning::Off,
+            tuning => tuning,
+        };
+        Ok(Box::new(Segment::new(graph, self.pool.borrow().clone(), abilities, tuning)?))
     }
 
     fn holds(&self, tensor: &dyn DeviceTensor) -> bool {
@@ -89,8 +98,10 @@ impl Backend for WebGpu {
 
     fn recover(&self) -> LocalFuture<'_, Result<()>> {
         Box::pin(async {
+            let old = self.pool.borrow().clone();
+            ensure!(!(old.is_cautious && old.has_crashed.get()), "shorter submits did not prevent that");
             let gpu = Gpu::acquire(&JsValue::UNDEFINED, &self.settings.flags).await?;
-            *self.pool.borrow_mut() = Pool::new(gpu);
+            *self.pool.borrow_mut() = Pool::new(gpu, old.is_cautious || old.has_crashed.get());
             Ok(())
         })
     }

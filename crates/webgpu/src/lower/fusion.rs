@@ -77,6 +77,18 @@ impl Lowering<'_> {
         Ok(x)
     }
 
+    /// The type in which to store `parts` together. A cache of halves that is fed stays narrow, as on the CPU.
+    pub fn joint_type(&self, parts: &[&Lazy]) -> DType {
+        let is_fed =
+            |part: &Lazy| part.loads().any(|access| matches!(self.buffers[access.buffer].home, Home::Input(_)));
+        let is_half = |part: &&&Lazy| matches!(part.dtype(), DType::F16 | DType::BF16);
+        match parts.iter().filter(is_half).find(|part| is_fed(part)) {
+            Some(cache) => cache.dtype(),
+            None if parts.iter().all(|part| part.dtype() == parts[0].dtype()) => parts[0].dtype(),
+            None => DType::F32,
+        }
+    }
+
     /// `x` for several readers.
     pub fn shared(&mut self, x: Lazy) -> Attempt<Lazy> {
         let x = if x.count() == 1 && x.steps.len() <= CHEAP_SCALAR { x } else { self.computed(x)? };

@@ -5,7 +5,7 @@ use super::{Lowering, extent};
 use crate::job::{Job, Kernel};
 use crate::layout::{Axis, single_stride};
 use crate::lazy::Lazy;
-use crate::scalar::{binary, cast};
+use crate::scalar::{binary, cast, stored_as};
 use weft_graph::{Attempt, Binary, DType, Result, Tensor, Value, ensure, error};
 
 /// Up to this many updates that could meet are made one after another, so that the last one wins as on the CPU. ONNX
@@ -125,6 +125,9 @@ impl Lowering<'_> {
             Picking::Tuples(_) => 0..indices.rank() - 1,
             Picking::Elements(axis) | Picking::Slices(axis) => axis..axis + 1,
         };
+        let is_sum = combine.is_some() && x.dtype().is_float();
+        let dtype = if is_sum { DType::F32 } else { self.joint_type(&[&x, &updates]) };
+        let x = stored_as(x, dtype);
         let (result, indices) = (self.copied(&x, &Vec::from_iter(0..x.rank()))?, self.computed(indices)?);
         let target = self.picked(picking, result.clone(), indices, false)?;
         let updates = if updates.loads().count() > 4 { self.computed(updates)? } else { updates };

@@ -1,6 +1,9 @@
 //! Turns a segment's live nodes into jobs. This file walks the nodes; `fusion` decides when an expression must be
 //! computed into a buffer, and the other files each lower one family of primitives.
 
+mod attention;
+mod blockwise;
+mod convolution;
 mod fusion;
 mod indexed;
 mod product;
@@ -21,7 +24,7 @@ use crate::support::{Abilities, bytes_of, is_held};
 use crate::weights::Weight;
 use indexed::Picking;
 use weft_graph::{Attempt, Context, DType, Expr, Fault, Graph, Node, Prim, Specialized, Tensor, Term, Value};
-use weft_graph::{error, geometry};
+use weft_graph::{BlockFormat, error, geometry};
 
 pub struct Lowered {
     pub jobs: Vec<Job>,
@@ -39,6 +42,10 @@ struct Lowering<'a> {
     buffers: Vec<Buffer>,
     jobs: Vec<Job>,
     origin: usize,
+    /// Whether the model computes the node in float16.
+    is_half: bool,
+    /// The activations that were last rounded to bytes, and what they became.
+    last_rounded: Option<(Value, Lazy)>,
 }
 
 pub fn lower(
@@ -61,19 +68,34 @@ pub fn lower(
         }
     }
     let values = vec![None; count];
-    let mut lowering =
-        Lowering { specialized, weights, abilities, input_of, values, buffers: vec![], jobs: vec![], origin: 0 };
+    let mut lowering = Lowering {
+        specialized,
+        weights,
+        abilities,
+        input_of,
+        values,
+        buffers: vec![],
+        jobs: vec![],
+        origin: 0,
+        is_half: false,
+        last_rounded: None,
+    };
 
     // Every node that is declined moves at once, since each move reads the model again.
     let mut refusals = Vec::new();
     let mut homes = vec![None; count];
     for node in live() {
-        lowering.origin = node.origin;
+        (lowering.origin, lowering.is_half) = (node.origin, graph.fact(node.outputs[0]).dtype == DType::F16);
         let lowered = lowering.node(node, graph).and_then(|results| {
             for (output, mut result) in node.outputs.iter().zip(results) {
                 if is_output[output.0] && result.count() > 0 {
-                    result = lowering.exported(result)?;
-                    homes[output.0] = result.plain().map(|access| access.buffer);
+                    // Other nodes read a half before it is rounded.
+                    let dtype = graph.fact(*output).dtype;
+                    let is_wide = result.dtype() != dtype && readers[output.0] > 0;
+                    let wide = is_wide.then(|| lowering.shared(result.clone())).transpose()?;
+                    let exported = lowering.exported(scalar::stored_as(wide.clone().unwrap_or(result), dtype))?;
+                    homes[output.0] = exported.plain().map(|access| access.buffer);
+                    result = wide.unwrap_or(exported);
                 } else if readers[output.0] > 1 {
                     result = lowering.shared(result)?;
                 }
@@ -242,10 +264,12 @@ impl Lowering<'_> {
             Prim::TopK { axis: along, largest } => return self.top(first(), axis(along)?, largest, shape),
             Prim::DynamicQuantize => return self.dynamic_quantize(first()),
             Prim::MatMul | Prim::IntMatMul => self.matmul(operands, shape)?,
-            Prim::BlockMatMul { bits, block, .. } => self.block_matmul(operands, bits, block)?,
-            Prim::Conv { ref window, groups, .. } | Prim::IntConv { ref window, groups } => {
-                self.conv(operands, window, groups, shape)?
+            Prim::BlockMatMul { bits, block, may_round } => {
+                self.block_matmul(operands, inputs[0], BlockFormat { bits, block, may_round })?
             }
+            Prim::GroupedMatMul(format) => self.grouped_matmul(operands, inputs[0], format)?,
+            Prim::Conv { ref window, groups, winograd } => self.conv(operands, window, groups, winograd, shape)?,
+            Prim::IntConv { ref window, groups } => self.conv(operands, window, groups, false, shape)?,
             Prim::ConvTranspose { ref window, groups, ref output_padding, ref output_sizes } => {
                 let sweep = |axis: usize| {
                     let (input, kernel) = (operands[0].shape[axis + 2], operands[1].shape[axis + 2]);
@@ -262,7 +286,8 @@ impl Lowering<'_> {
             Prim::Resize(ref resize) => self.resize(resize, first(), inputs)?,
             Prim::Norm { axis: along, epsilon, center } => self.norm(first(), axis(along)?, epsilon, center)?,
             Prim::Softmax { axis: along, log } => self.softmax(first(), axis(along)?, log)?,
-            Prim::Attention(options) => self.attention(operands, options.scale, options.zero_masked_rows, shape)?,
+            Prim::Attention(options) => self.attention(operands, options, shape)?,
+            Prim::LinearAttention { history } => return self.linear_attention(operands, history),
             Prim::Recurrent { cell, ref activations, clip, reverse } => {
                 return self.recurrent(operands, cell, activations, clip, reverse);
             }

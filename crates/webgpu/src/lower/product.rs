@@ -1,69 +1,70 @@
 //! Matrix products: tiled for many rows, and split along the summed axis for a few.
 
-use super::reduce::{TEAM_THREADS, team_for};
 use super::{Lowering, extent};
 use crate::job::{Job, Kernel};
 use crate::layout::{Layout, count_of};
 use crate::lazy::Lazy;
 use crate::scalar::{binary, cast, register};
+use crate::tiling::{Product, Sizes};
 use weft_graph::{Attempt, Binary, DType};
 
-/// Up to this many rows, a tile would be mostly empty.
-const FEW_ROWS: usize = 4;
-/// With fewer large tiles than this, small ones keep more of the GPU busy.
-const ENOUGH_TILES: u64 = 96;
+/// Smaller products gain nothing from float16 arithmetic, and so keep float32's accuracy.
+const LEAST_IN_HALVES: usize = 32;
 
 /// `x - zero`, as int32.
 pub fn centered(x: &Lazy, zero: &Lazy) -> Lazy {
     binary(Binary::Sub, &cast(x, DType::I32), &cast(zero, DType::I32), 0)
 }
 
-/// The sizes of `a [batches, rows, depth]` times `b [batches, depth, columns]`.
-#[derive(Clone, Copy)]
-struct Sizes {
-    batches: usize,
-    rows: usize,
-    depth: usize,
-    columns: usize,
+impl Sizes {
+    /// Whether even the smallest tile would be mostly empty.
+    pub fn is_thin(self) -> bool {
+        self.rows.min(self.columns) <= 4 || count_of(&[self.rows, self.columns]) <= 64
+    }
+}
+
+impl Job {
+    /// The plan gives it a tile, and with that its workgroups.
+    pub fn multiplying(element: DType, product: Product) -> Job {
+        let Sizes { batches, rows, depth, columns } = product.sizes;
+        let flops = 2.0 * batches as f64 * rows as f64 * depth as f64 * columns as f64;
+        let constants = vec![("FLOATS", element.is_float().into())];
+        let job = Job { constants, flops, product: Some(product), ..Job::new(product.kernel, element, 0, 1) };
+        job.with(&[("batches", batches), ("rows", rows), ("depth", depth), ("columns", columns)])
+    }
+
+    /// Each batch multiplies by the matrix that `experts` names, if there are any, and not by its own.
+    pub fn choosing(self, experts: Option<Lazy>) -> Job {
+        match experts {
+            Some(experts) => self.constants(&[("CHOSEN", 1)]).calling("expert", experts, None),
+            None => self,
+        }
+    }
 }
 
 impl Lowering<'_> {
-    /// `along_depth` says that the kernel reads `b` four at a time along the summed axis, and not along its rows.
-    fn product_job(&self, element: DType, sizes: Sizes, along_depth: bool, steps: usize) -> Job {
-        let Sizes { batches, rows, depth, columns } = sizes;
-        let mut job = if rows <= FEW_ROWS {
-            // Neighbouring threads read neighbouring memory: along the summed axis, or else eight quads of a row.
-            let team = if along_depth { team_for(steps, 2).min(32) } else { 16 };
-            let spans = columns.div_ceil(TEAM_THREADS / team * 4);
-            let shuffles = along_depth && self.abilities.has_subgroups;
-            Job::new(Kernel::Vector, element, TEAM_THREADS, count_of(&[batches, rows, spans]))
-                .constants(&[("TEAM", team), ("SUBGROUPS", shuffles.into())])
-        } else {
-            let tiles = |side: usize| count_of(&[batches, rows.div_ceil(side), columns.div_ceil(side)]);
-            let side = if rows.min(columns) > 32 && tiles(64) >= ENOUGH_TILES { 64 } else { 32 };
-            Job::new(Kernel::Product, element, side * 2, tiles(side)).constants(&[("ROWS", side / 8)])
-        };
-        job.flops = 2.0 * batches as f64 * rows as f64 * depth as f64 * columns as f64;
-        job.constants(&[("ALONG_DEPTH", along_depth.into())]).with(&[
-            ("rows", rows),
-            ("depth", depth),
-            ("columns", columns),
-        ])
-    }
-
-    fn launch_product(&mut self, job: Job, sizes: Sizes) -> Attempt<Lazy> {
-        let dtype = register(job.element);
-        self.launch(job, dtype, &[sizes.batches, sizes.rows, sizes.columns], Some(2))
+    pub fn launch_product(&mut self, job: Job) -> Attempt<Lazy> {
+        let shape = job.product.map(|Product { sizes, .. }| [sizes.batches, sizes.rows, sizes.columns]);
+        let dtype = job.element;
+        self.launch(job, dtype, &shape.unwrap_or_default(), Some(2))
     }
 
     /// `a [batches, rows, depth]` times `b [batches, depth, columns]`, both as lazy as they come.
     pub fn product(&mut self, a: Lazy, b: Lazy) -> Attempt<Lazy> {
+        self.chosen_product(a, b, None, self.is_half)
+    }
+
+    /// The same, where `experts [batches]` may pick among `b`'s matrices for single rows. `is_half` allows float16
+    /// arithmetic.
+    pub fn chosen_product(&mut self, a: Lazy, b: Lazy, experts: Option<Lazy>, is_half: bool) -> Attempt<Lazy> {
         let sizes = Sizes { batches: a.shape[0], rows: a.shape[1], depth: a.shape[2], columns: b.shape[2] };
+        let kernel = if sizes.is_thin() { Kernel::Vector } else { Kernel::Product };
         let along_depth = b.innermost() == Some(1);
-        let are_halves = self.abilities.has_f16 && a.dtype() == DType::F16 && a.is_leaf() && b.is_leaf();
-        let job = self.product_job(a.dtype(), sizes, along_depth, sizes.depth / 4);
-        let job = job.constants(&[("HALVES", are_halves.into())]).calling("a", a, Some(2));
-        self.launch_product(job.calling("b", b, Some(if along_depth { 1 } else { 2 })), sizes)
+        let is_large = sizes.rows.min(sizes.depth).min(sizes.columns) >= LEAST_IN_HALVES;
+        let in_halves = is_half && is_large && self.abilities.has_f16;
+        let job = Job::multiplying(register(a.dtype()), Product { kernel, sizes, stride: 4, along_depth, in_halves });
+        let job = job.choosing(experts).calling("a", a, Some(2)).calling("b", b, Some(if along_depth { 1 } else { 2 }));
+        self.launch_product(job)
     }
 
     /// Also `IntMatMul`, which has zero points after its operands.
@@ -105,7 +106,7 @@ impl Lowering<'_> {
         }
         let (a, b) = (arranged.remove(0), arranged.remove(0));
         let Ok([a_zero, b_zero]) = <[Lazy; 2]>::try_from(arranged) else { return self.product(a, b) };
-        if self.abilities.has_packed_dot && sizes.rows > FEW_ROWS && depth > 0 && depth % 4 == 0 {
+        if self.abilities.has_packed_dot && !sizes.is_thin() && depth > 0 && depth % 4 == 0 {
             return self.packed_product([a, b], [a_zero, b_zero], sizes);
         }
         let (a_zero, b_zero) = (self.repeated(a_zero, &a.shape)?, self.repeated(b_zero, &b.shape)?);
@@ -113,7 +114,7 @@ impl Lowering<'_> {
     }
 
     /// `x`'s bytes, read as another type.
-    fn reinterpreted(&mut self, x: Lazy, dtype: DType, shape: &[usize]) -> Attempt<Lazy> {
+    pub fn reinterpreted(&mut self, x: Lazy, dtype: DType, shape: &[usize]) -> Attempt<Lazy> {
         let x = self.dense(x)?;
         let load = |buffer| Lazy::load(buffer, Layout::dense(count_of(shape)), dtype, shape);
         Ok(x.plain().map_or_else(|| Lazy::zeros(dtype, shape), |access| load(access.buffer)))
@@ -122,7 +123,8 @@ impl Lowering<'_> {
     /// Four signed bytes at a time. Unsigned ones become signed by moving them, and their zero point, down by 128.
     fn packed_product(&mut self, [a, b]: [Lazy; 2], zeros: [Lazy; 2], sizes: Sizes) -> Attempt<Lazy> {
         let words = Sizes { depth: sizes.depth / 4, ..sizes };
-        let mut job = self.product_job(DType::I32, words, true, 0).constants(&[("PACKED", 1)]);
+        let product = Product { kernel: Kernel::Product, sizes: words, stride: 4, along_depth: true, in_halves: false };
+        let mut job = Job::multiplying(DType::I32, product).constants(&[("PACKED", 1)]);
         job.flops *= 4.0;
         let b = self.permuted(b, &[0, 2, 1])?;
         for ((operand, zero), names) in [a, b].into_iter().zip(zeros).zip([["a", "a_zero"], ["b", "b_zero"]]) {
@@ -137,36 +139,6 @@ impl Lowering<'_> {
                 }
             };
         }
-        self.launch_product(job, sizes)
-    }
-
-    pub fn block_matmul(&mut self, mut operands: Vec<Lazy>, bits: usize, block: usize) -> Attempt<Lazy> {
-        let (a, codes) = (operands.remove(0), operands.remove(0));
-        let (columns, blocks, depth) = (codes.shape[0], codes.shape[1], a.shape[a.rank() - 1]);
-        let sizes = Sizes { batches: 1, rows: extent(&a.shape[..a.rank() - 1])?, depth, columns };
-        let a = self.reused(a)?.reshaped(&[1, sizes.rows, depth]);
-        // A thread of the kernel for few rows takes sixteen bytes of codes at once.
-        let chunk = 128 / bits;
-        let by_chunks = sizes.rows <= FEW_ROWS && block.is_multiple_of(chunk) && depth.is_multiple_of(chunk);
-        let each = if by_chunks { block / chunk } else { block };
-        operands.resize(2, Lazy::float((1 << (bits - 1)) as f32));
-        let mut tables = Vec::new();
-        for mut table in operands {
-            table.shape.push(1);
-            let table = self.reused(table)?;
-            tables.push(self.repeated(table, &[columns, blocks, each])?.reshaped(&[columns, blocks * each]));
-        }
-        let (zeros, scales) = (tables.remove(1), tables.remove(0));
-        if by_chunks {
-            let codes = self.reinterpreted(codes, DType::U32, &[columns, blocks * block * bits / 32])?;
-            let job = self.product_job(DType::F32, sizes, true, depth / chunk).constants(&[("BITS", bits)]);
-            let job = job.calling("a", a, Some(2)).calling("codes", codes, Some(1));
-            return self.launch_product(job.calling("scales", scales, Some(0)).calling("zeros", zeros, Some(0)), sizes);
-        }
-        let dtype = [DType::U2, DType::U4, DType::U8][bits / 4];
-        let codes = self.reinterpreted(codes, dtype, &[columns, blocks * block])?;
-        let weights = Lazy::apply("(f32($0) - $1) * $2", DType::F32, &[&codes, &zeros, &scales]);
-        let weights = self.permuted(weights, &[1, 0])?.reshaped(&[1, blocks * block, columns]);
-        self.product(a, weights)
+        self.launch_product(job)
     }
 }

@@ -1,9 +1,9 @@
 //! The primitives that combine or rank elements along axes. Ranking combines 64-bit keys: a merit, then an index.
 
 use super::views::along;
-use super::{Lowering, decline, extent};
+use super::{Lowering, extent};
 use crate::job::{Job, Kernel};
-use crate::layout::Axis;
+use crate::layout::{Axis, count_of};
 use crate::lazy::Lazy;
 use crate::scalar::{binary, cast, identity, merit, register};
 use weft_graph::{Attempt, Binary, DType, Reduction};
@@ -12,8 +12,8 @@ use weft_graph::{Attempt, Binary, DType, Reduction};
 pub const TEAM_THREADS: usize = 128;
 /// Enough threads to keep a large GPU busy. With fewer, long rows are folded in parts.
 const BUSY: usize = 1 << 15;
-/// Each round of `TopK` reads the whole row, so that this bounds a row's length times `k`.
-const MOST_RANKED: u64 = 1 << 24;
+/// The keys that a workgroup sorts in its memory.
+const SORTED: usize = 1024;
 
 /// How to combine two elements, and the element that changes nothing.
 #[derive(Clone)]
@@ -62,8 +62,7 @@ impl Lowering<'_> {
     /// A job in which `team` threads take each of `rows`.
     pub fn teams(&self, kernel: Kernel, element: DType, rows: usize, team: usize) -> Job {
         let job = Job::new(kernel, element, TEAM_THREADS, rows.div_ceil(TEAM_THREADS / team) as u64);
-        let shuffles = self.abilities.has_subgroups && team > 1 && kernel != Kernel::Scan;
-        job.constants(&[("TEAM", team), ("SUBGROUPS", shuffles.into())]).with(&[("rows", rows)])
+        job.constants(&[("TEAM", team)]).with(&[("rows", rows)])
     }
 
     /// Folds each row of `x [rows, length]`. `is_contiguous` says that a row's neighbours are neighbours in memory.
@@ -162,18 +161,38 @@ impl Lowering<'_> {
         self.view(sums, &direction)
     }
 
-    pub fn top(&mut self, x: Lazy, axis: usize, largest: bool, shape: &[usize]) -> Attempt<Vec<Lazy>> {
-        let (length, count) = (x.shape[axis], shape[axis]);
-        if length as u64 * count as u64 > MOST_RANKED {
-            return decline(format!("the best {count} of {length} are too many for its kernel"));
+    /// Sorts each stretch of `keys [rows, length]`, and keeps up to `count` of each: `[rows, runs, kept]`.
+    fn sorted_runs(&mut self, keys: Lazy, count: usize) -> Attempt<Lazy> {
+        let (rows, length) = (keys.shape[0], keys.shape[1]);
+        let size = length.clamp(2, SORTED).next_power_of_two();
+        let (runs, kept) = (length.div_ceil(size), count.min(size));
+        let job = Job::new(Kernel::Sort, DType::U64, TEAM_THREADS.min(size / 2), count_of(&[rows, runs]));
+        let job = job.constants(&[("SIZE", size)]).with(&[("runs", runs), ("length", length), ("kept", kept)]);
+        self.launch(job.calling("key", keys, None), DType::U64, &[rows, runs, kept], None)
+    }
+
+    /// The `count` greatest of each row of `keys`, in order.
+    fn greatest(&mut self, keys: Lazy, count: usize) -> Attempt<Lazy> {
+        let mut best = self.sorted_runs(keys, count)?;
+        while let &[rows, runs @ (2..), length] = &best.shape[..] {
+            // Sorting the winners again gets rid of more at once than merging does, if they are few.
+            best = if count <= SORTED / 4 {
+                self.sorted_runs(best.reshaped(&[rows, runs * length]), count)?
+            } else {
+                let (pairs, kept) = (runs.div_ceil(2), count.min(2 * length));
+                let job = Job::across(Kernel::Merge, DType::U64, extent(&[rows, 2 * pairs, length])? as u64);
+                let job = job.with(&[("runs", runs), ("length", length), ("kept", kept)]).calling("key", best, None);
+                self.launch(job, DType::U64, &[rows, pairs, kept], None)?
+            };
         }
-        let x = self.shared(x)?;
+        Ok(best)
+    }
+
+    pub fn top(&mut self, x: Lazy, axis: usize, largest: bool, shape: &[usize]) -> Attempt<Vec<Lazy>> {
+        let (count, x) = (shape[axis], self.shared(x)?);
         let merit = if largest { merit(&x, u32::MAX) } else { inverted(&merit(&x, u32::MAX)) };
         let (keys, mut moved) = self.lines(key(&merit, &inverted(&Lazy::ramp(&x.shape, 0, &[(axis, 1)]))), axis)?;
-        let rows = keys.shape[0];
-        let job = self.teams(Kernel::Top, DType::U64, rows, team_for(length, 4)).calling("key", keys, None);
-        let job = Fold::of(Binary::Max, DType::U64).serving(job.with(&[("length", length), ("count", count)]));
-        let indices = self.launch(job, DType::U32, &[rows, count], None)?;
+        let indices = inverted(&cast(&self.greatest(keys, count)?, DType::U32));
         moved[x.rank() - 1] = count;
         let indices = self.unpermuted(indices.reshaped(&moved), &with_last(axis, x.rank()))?;
         let indices = self.shared(indices)?;

@@ -1,18 +1,14 @@
-//! Norms, softmax, attention and recurrent layers: kernels that go over a row more than once.
+//! Norms, softmax and recurrent layers: kernels that go over a row more than once.
 
 use super::reduce::{team_for, with_last};
 use super::views::along;
 use super::{Lowering, decline, extent};
 use crate::job::{Job, Kernel};
-use crate::layout::{Axis, count_of};
+use crate::layout::Axis;
 use crate::lazy::Lazy;
 use crate::scalar::{binary, cast, unary};
 use weft_graph::{Attempt, Binary, Cell, DType, Unary};
 
-/// The floats of queries that a workgroup of attention keeps in its memory.
-const QUERY_ROOM: usize = 2048;
-/// With fewer workgroups of attention than this, each takes one query and not eight.
-const ENOUGH_GROUPS: usize = 16;
 /// The largest state that fits in a workgroup's memory three times.
 const MOST_HIDDEN: usize = 1024;
 
@@ -38,40 +34,6 @@ impl Lowering<'_> {
         let (x, shape) = self.lines(x, axis)?;
         let result = self.by_rows(Kernel::Softmax, x, |job| job.constants(&[("LOG", log.into())]))?;
         self.unpermuted(result.reshaped(&shape), &with_last(axis, shape.len()))
-    }
-
-    pub fn attention(
-        &mut self,
-        operands: Vec<Lazy>,
-        scale: f32,
-        zero_masked_rows: bool,
-        shape: &[usize],
-    ) -> Attempt<Lazy> {
-        let (batch, &[queries, width]) = shape.split_at(shape.len() - 2) else {
-            return decline("it has no rows".into());
-        };
-        let keys = &operands[1].shape;
-        let (batches, depth, keys) = (extent(batch)?, keys[keys.len() - 1], keys[keys.len() - 2]);
-        let room = depth.max(4).next_power_of_two();
-        if room > QUERY_ROOM {
-            return decline(format!("its heads have {depth} elements, and the kernel takes up to {QUERY_ROOM}"));
-        }
-        let rows = if queries > 4 && room * 8 <= QUERY_ROOM && batches * queries >= ENOUGH_GROUPS * 8 { 8 } else { 1 };
-        let quads = width.div_ceil(4).next_power_of_two().min(64);
-        let groups = count_of(&[batches, queries.div_ceil(rows), width.div_ceil(quads * 4)]);
-        let mut job = Job::new(Kernel::Attention, DType::F32, 64, groups)
-            .constants(&[("ROWS", rows), ("DEPTH", room / 4), ("WIDTH", quads), ("MASKED", operands.len() - 3)])
-            .with(&[("queries", queries), ("keys", keys), ("depth", depth), ("width", width)])
-            .calling("scale", Lazy::float(scale), None)
-            .calling("unseen", Lazy::float(if zero_masked_rows || keys == 0 { 0.0 } else { f32::NAN }), None);
-        job.flops = 2.0 * batches as f64 * queries as f64 * keys as f64 * (depth + width) as f64;
-        let matrices = [("q", [queries, depth]), ("k", [keys, depth]), ("v", [keys, width]), ("mask", [queries, keys])];
-        for (operand, (name, matrix)) in operands.into_iter().zip(matrices) {
-            let operand = self.reused(operand)?;
-            let operand = self.repeated(operand, &[batch, &matrix].concat())?;
-            job = job.calling(name, operand.reshaped(&[batches, matrix[0], matrix[1]]), (name != "mask").then_some(2));
-        }
-        self.launch(job, DType::F32, &[batches, queries, width], Some(2))
     }
 
     /// A product first gives every step's share from the input. One workgroup then takes each sequence through time.

@@ -45,8 +45,10 @@ impl Lowering<'_> {
         let (rank, mut start) = (shape.len(), 0);
         if parts.len() == 1 {
             return Ok(parts.remove(0));
-        } else if parts.len() > MOST_SELECTED {
-            let whole = self.allocate(parts[0].dtype(), shape, &parts[0].memory_order())?;
+        }
+        let dtype = self.joint_type(&parts.iter().collect::<Vec<_>>());
+        if parts.len() > MOST_SELECTED {
+            let whole = self.allocate(dtype, shape, &parts[0].memory_order())?;
             for part in parts {
                 let place = self.view(whole.clone(), &along(rank, axis, Axis::span(axis, start, part.shape[axis])))?;
                 self.write(&place, &part)?;
@@ -68,7 +70,7 @@ impl Lowering<'_> {
             });
             start += length as i64;
         }
-        Ok(whole.unwrap_or_default())
+        Ok(scalar::stored_as(whole.unwrap_or_default(), dtype))
     }
 
     pub fn pad(&mut self, x: Lazy, mode: PadMode, inputs: &[Value], shape: &[usize]) -> Attempt<Lazy> {

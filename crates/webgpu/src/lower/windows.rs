@@ -1,6 +1,7 @@
 //! Convolutions and pools over any number of spatial axes. The windows are a view of the input that is never written
 //! out: a convolution is a product that reads through that view, and a pool is a fold of it.
 
+use super::convolution::suits_depthwise;
 use super::product::centered;
 use super::reduce::{Fold, inverted, key};
 use super::views::masked;
@@ -62,7 +63,14 @@ impl Lowering<'_> {
     }
 
     /// Also `IntConv`, which has two zero points in place of a bias.
-    pub fn conv(&mut self, mut operands: Vec<Lazy>, window: &Window, groups: usize, shape: &[usize]) -> Attempt<Lazy> {
+    pub fn conv(
+        &mut self,
+        mut operands: Vec<Lazy>,
+        window: &Window,
+        groups: usize,
+        winograd: bool,
+        shape: &[usize],
+    ) -> Attempt<Lazy> {
         let (x, weights) = (operands.remove(0), operands.remove(0));
         let sweeps = window.sweeps(&x.shape[2..], &weights.shape[2..], false)?;
         let (mut x, mut weights) = (self.reused(x)?, self.reused(weights)?);
@@ -75,6 +83,12 @@ impl Lowering<'_> {
         let (images, features, places) = (shape[0], shape[1] / groups, extent(&shape[2..])?);
         let (channels, taps, dtype) = (weights.shape[1], extent(&weights.shape[2..])?, x.dtype());
         let depth = channels * taps;
+        if groups > 1 && channels == 1 && x.count() > 0 && suits_depthwise(&sweeps, dtype) {
+            let sums = self.depthwise(x, weights, &sweeps)?;
+            return self.biased(sums.reshaped(shape), operands.pop());
+        }
+        let whole = (winograd && self.suits_winograd(images, [channels, features], &sweeps))
+            .then(|| [x.clone(), weights.clone()]);
         let x = self.windows(x, &sweeps, &Lazy::literal(dtype, 0))?.reshaped(&[images, groups, channels, places, taps]);
         let weights = weights.reshaped(&[groups, features, channels, taps]);
 
@@ -86,11 +100,14 @@ impl Lowering<'_> {
             let terms = binary(Binary::Mul, &x, &weights, 0).reshaped(&[images, shape[1], places, depth]);
             let order = memory_order(3, self.abilities.channels_last);
             self.fold_trailing(terms, &order, &Fold::of(Binary::Add, dtype), false)?
-        } else if self.abilities.channels_last {
+        } else if self.abilities.channels_last || whole.is_some() {
             let x = self.permuted(x, &[1, 0, 3, 4, 2])?.reshaped(&[groups, extent(&[images, places])?, depth]);
             let weights = self.permuted(weights, &[0, 3, 2, 1])?.reshaped(&[groups, depth, features]);
-            let sums = self.product(x, weights)?.reshaped(&[groups, images, places, features]);
-            self.permuted(sums, &[1, 0, 3, 2])?
+            let sums = match whole {
+                Some([image, filters]) => self.winograd(image, filters, &sweeps, [x, weights])?,
+                None => self.product(x, weights)?,
+            };
+            self.permuted(sums.reshaped(&[groups, images, places, features]), &[1, 0, 3, 2])?
         } else {
             let x = self.permuted(x, &[0, 1, 2, 4, 3])?.reshaped(&[images * groups, depth, places]);
             let weights = self.repeated(weights, &[images, groups, features, channels, taps])?;

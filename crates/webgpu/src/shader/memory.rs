@@ -46,8 +46,9 @@ fn access(binding: &Binding, has_f16: bool) -> (&'static str, usize, &'static st
             "$ = dot(bits, vec4u(1, 0x100, 0x10000, 0x1000000));",
         ),
         _ if !binding.is_written => ("u32", 32, "return extractBits($, shift, width);", ""),
+        // Firefox has no `bitcast` to or from halves.
         _ if has_f16 && binding.dtype == DType::F16 => {
-            ("f16", 16, "return bitcast<u32>(vec2<f16>($, 0.0));", "$ = bitcast<vec2<f16>>(bits).x;")
+            ("f16", 16, "return pack2x16float(vec2f(f32($), 0.0));", "$ = f16(unpack2x16float(bits).x);")
         }
         _ => (
             "atomic<u32>",
@@ -59,6 +60,12 @@ fn access(binding: &Binding, has_f16: bool) -> (&'static str, usize, &'static st
 }
 
 impl Recipe {
+    /// Whether a binding's `load` gives four halves, and not their bits, so that a product in halves converts nothing.
+    pub(super) fn loads_halves(&self, binding: usize) -> bool {
+        let Binding { dtype, is_wide, is_written, .. } = self.bindings[binding];
+        self.constant("HALVES") != 0 && dtype == DType::F16 && is_wide && !is_written
+    }
+
     /// Gives statements that mention them all.
     pub(super) fn declare_bindings(&self, text: &mut String) -> String {
         let (mut next, mut mentions) = (1, String::new());
@@ -68,7 +75,9 @@ impl Recipe {
             next += 1;
         };
         for (index, binding) in self.bindings.iter().enumerate() {
-            let (cell, cell_bits, load, store) = access(binding, self.has_f16);
+            let halves = self.loads_halves(index).then_some("vec4<f16>");
+            let (cell, cell_bits, load, store) =
+                halves.map_or(access(binding, self.has_f16), |cell| (cell, 64, "return $;", ""));
             let mode = if binding.is_written { "read_write" } else { "read" };
             for piece in 0..binding.pieces {
                 declare(text, &format!("b{index}_{piece}"), mode, &format!("array<{cell}>"));
@@ -88,7 +97,7 @@ impl Recipe {
                 body
             };
             let bits = if width == 64 { "vec2u" } else { ["u32", "vec4u"][usize::from(binding.is_wide)] };
-            emit!(text, "fn load{index}(at: u32) -> {bits} {{\n{}}}\n", body(load));
+            emit!(text, "fn load{index}(at: u32) -> {} {{\n{}}}\n", halves.unwrap_or(bits), body(load));
             if binding.is_written {
                 emit!(text, "fn store{index}(at: u32, bits: {bits}) {{\n{}}}\n", body(store));
             }

@@ -19,6 +19,8 @@ pub struct Recipe {
     kernel: Kernel,
     element: DType,
     constants: Vec<(&'static str, u32)>,
+    /// More constants, for a product.
+    tile: Vec<(&'static str, u32)>,
     parameters: Vec<&'static str>,
     /// How many uniforms follow the parameters. They go by number.
     words: usize,
@@ -79,7 +81,7 @@ struct Address {
     lanes: Lanes,
 }
 
-/// A coordinate, perhaps divided by the uniform after `factor`, times that one.
+/// A coordinate, perhaps divided by a uniform, times the uniform `factor`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Term {
     coordinate: usize,
@@ -90,8 +92,10 @@ struct Term {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Division {
     None,
-    Quick,
-    Exact,
+    /// The factor is one, too.
+    Unit,
+    Quick(usize),
+    Exact(usize),
 }
 
 /// How the places of a quad's four elements relate.
@@ -109,18 +113,28 @@ struct Splitter<'a> {
     words: Vec<u32>,
     bindings: Vec<Binding>,
     bound: Vec<usize>,
+    /// The routine's divisions so far, by coordinate and divisor. Accesses that share one let the compiler do it once.
+    divisions: Vec<(usize, u32, Division)>,
 }
 
 impl Recipe {
-    /// Also gives the uniforms, and the buffer of each binding.
+    /// Also gives the uniforms, which start with room for the range of workgroups, and the buffer of each binding.
     pub(crate) fn of(job: &Job, buffers: &[Buffer], abilities: &Abilities) -> (Recipe, Vec<u32>, Vec<usize>) {
-        let mut splitter = Splitter { buffers, abilities, words: Vec::new(), bindings: Vec::new(), bound: Vec::new() };
+        let mut splitter = Splitter {
+            buffers,
+            abilities,
+            words: Vec::new(),
+            bindings: Vec::new(),
+            bound: Vec::new(),
+            divisions: Vec::new(),
+        };
         let routines = job.functions.iter().map(|function| splitter.routine(function)).collect();
-        let parameters = || [("groups", job.groups as u32)].into_iter().chain(job.parameters.iter().copied());
+        let parameters = || [("first_group", 0), ("end_group", 0)].into_iter().chain(job.parameters.iter().copied());
         let recipe = Recipe {
             kernel: job.kernel,
             element: job.element,
             constants: job.constants.clone(),
+            tile: Vec::new(),
             parameters: parameters().map(|(name, _)| name).collect(),
             words: splitter.words.len(),
             bindings: splitter.bindings,
@@ -130,6 +144,10 @@ impl Recipe {
             piece: abilities.piece,
         };
         (recipe, parameters().map(|(_, value)| value).chain(splitter.words).collect(), splitter.bound)
+    }
+
+    pub(crate) fn tiled(&self, tile: Vec<(&'static str, u32)>) -> Recipe {
+        Recipe { tile, ..self.clone() }
     }
 
     /// What profiles call the kernel.
@@ -143,7 +161,7 @@ impl Recipe {
     }
 
     fn constant(&self, name: &str) -> u32 {
-        self.constants.iter().find(|(own, _)| *own == name).map_or(0, |(_, value)| *value)
+        self.constants.iter().chain(&self.tile).find(|(own, _)| *own == name).map_or(0, |(_, value)| *value)
     }
 }
 
@@ -155,6 +173,7 @@ impl Splitter<'_> {
 
     fn routine(&mut self, Function { name, body, quad }: &Function) -> Routine {
         let shape = &body.shape;
+        self.divisions.clear();
         let quad = match *quad {
             None => Quad::Single,
             Some(along) if shape[along] % 4 == 0 => Quad::Whole(along),
@@ -249,6 +268,18 @@ impl Splitter<'_> {
         (Address { offset, terms, indices, lanes: if along.is_some() { lanes } else { Lanes::Same } }, is_wide)
     }
 
+    fn division(&mut self, coordinate: usize, divisor: u32, is_small: bool) -> Division {
+        if let Some(&(.., known)) = self.divisions.iter().find(|known| (known.0, known.1) == (coordinate, divisor)) {
+            return known;
+        }
+        let division = match is_small {
+            true => Division::Quick(self.word((1.0 / divisor as f32).to_bits())),
+            false => Division::Exact(self.word(divisor)),
+        };
+        self.divisions.push((coordinate, divisor, division));
+        division
+    }
+
     /// A place needs no remainders: each run adds the quotient by those inside it, times how far it departs from them.
     fn terms(&mut self, coordinate: usize, runs: &[Run], terms: &mut Vec<Term>) {
         let is_small = runs.iter().fold(1u64, |extent, run| extent.saturating_mul(run.size)) <= QUICK_LIMIT;
@@ -256,12 +287,11 @@ impl Splitter<'_> {
         for (index, run) in runs.iter().enumerate() {
             if index > 0 || run.stride != 0 {
                 let factor = self.word(run.stride.wrapping_sub(expected));
-                let (division, divisor) = match (index, is_small) {
-                    (0, _) => (Division::None, None),
-                    (_, true) => (Division::Quick, Some((1.0 / inside as f32).to_bits())),
-                    (_, false) => (Division::Exact, Some(inside)),
+                let division = match (index, run.stride) {
+                    (0, 1) => Division::Unit,
+                    (0, _) => Division::None,
+                    _ => self.division(coordinate, inside, is_small),
                 };
-                self.words.extend(divisor);
                 terms.push(Term { coordinate, division, factor });
             }
             (inside, expected) = (inside.wrapping_mul(run.size as u32), run.stride.wrapping_mul(run.size as u32));

@@ -1,5 +1,6 @@
-//! The files of `wgsl/`. In a kernel, `#if NAME` to `#else` or `#end` is kept when that constant is not zero, and a line
-//! that starts with `#rows` is repeated `ROWS` times with `$r` counting, so that sums live in registers.
+//! The files of `wgsl/`. In a kernel, `#if NAME` to `#else` or `#end` is kept when that constant is not zero.
+//! `#for i COUNT` repeats the rest of its line, or else the lines up to its `#end`, with `$i` counting: compilers keep
+//! named variables in registers, and may not keep arrays there.
 
 use super::Recipe;
 use crate::job::Kernel;
@@ -11,7 +12,9 @@ macro_rules! wgsl {
 }
 
 const TEAM: &str = wgsl!("team");
-const TIMES: &str = wgsl!("times");
+const TILE: &str = wgsl!("tile");
+const OPERANDS: &str = wgsl!("operands");
+const VECTOR: &str = wgsl!("vector");
 
 pub fn files(kernel: Kernel) -> (&'static str, &'static [&'static str]) {
     match kernel {
@@ -20,32 +23,70 @@ pub fn files(kernel: Kernel) -> (&'static str, &'static [&'static str]) {
         Kernel::Fold => ("fold", &[wgsl!("fold")]),
         Kernel::TeamFold => ("team fold", &[wgsl!("team_fold"), TEAM]),
         Kernel::Scan => ("scan", &[wgsl!("scan")]),
-        Kernel::Top => ("top", &[wgsl!("top"), TEAM]),
+        Kernel::Sort => ("sort", &[wgsl!("sort")]),
+        Kernel::Merge => ("merge", &[wgsl!("merge")]),
         Kernel::Norm => ("norm", &[wgsl!("norm"), TEAM]),
         Kernel::Softmax => ("softmax", &[wgsl!("softmax"), TEAM]),
-        Kernel::Product => ("tiled product", &[wgsl!("product"), TIMES]),
-        Kernel::Vector => ("matrix-vector product", &[wgsl!("vector"), TIMES, TEAM]),
+        Kernel::Product => ("tiled product", &[wgsl!("product"), TILE, OPERANDS]),
+        Kernel::RoundRows => ("rounding to bytes", &[wgsl!("round_rows")]),
+        Kernel::RoundedProduct => ("rounded product", &[wgsl!("rounded_product"), TILE]),
+        Kernel::Vector => ("matrix-vector product", &[VECTOR, OPERANDS]),
+        Kernel::BlockVector => ("blockwise matrix-vector product", &[VECTOR]),
+        Kernel::Depthwise => ("depthwise convolution", &[wgsl!("depthwise")]),
+        Kernel::Winograd => ("winograd transform", &[wgsl!("winograd")]),
         Kernel::Attention => ("attention", &[wgsl!("attention")]),
+        Kernel::AttentionMerge => ("attention merge", &[wgsl!("attention_merge"), TEAM]),
+        Kernel::LinearAttention => ("linear attention", &[wgsl!("linear_attention"), TEAM]),
         Kernel::Recurrent => ("recurrent", &[wgsl!("recurrent")]),
     }
 }
 
 pub fn kernel(recipe: &Recipe) -> String {
-    let (mut text, mut conditions) = (String::new(), Vec::new());
-    for line in files(recipe.kernel).1.iter().chain(&[wgsl!("main")]).flat_map(|file| file.lines()) {
-        let (first, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
-        match first {
-            "#if" => conditions.push(recipe.constant(rest) != 0),
-            "#else" => conditions.last_mut().into_iter().for_each(|holds| *holds = !*holds),
-            "#end" => drop(conditions.pop()),
-            _ if first == "//" || conditions.contains(&false) => {}
-            "#rows" => {
-                (0..recipe.constant("ROWS")).for_each(|row| text += &(rest.replace("$r", &row.to_string()) + "\n"))
-            }
-            _ => text.extend([line, "\n"]),
-        }
+    let mut text = String::new();
+    for file in files(recipe.kernel).1.iter().chain(&[wgsl!("main")]) {
+        expand(file, recipe, &mut text);
     }
     text
+}
+
+fn first_word(line: &str) -> (&str, &str) {
+    line.trim().split_once(' ').unwrap_or((line.trim(), ""))
+}
+
+/// Takes the lines up to the `#end` of the directive that was just read, and gives those before and after its `#else`.
+fn branches(lines: &mut std::str::Lines) -> [String; 2] {
+    let (mut branches, mut branch, mut depth) = ([String::new(), String::new()], 0, 0);
+    for line in lines {
+        match first_word(line) {
+            ("#end", _) if depth == 0 => break,
+            ("#else", _) if depth == 0 => branch = 1,
+            (directive, rest) => {
+                let opens = directive == "#if" || directive == "#for" && rest.split(' ').count() == 2;
+                depth += i32::from(opens) - i32::from(directive == "#end");
+                branches[branch].extend([line, "\n"]);
+            }
+        }
+    }
+    branches
+}
+
+fn expand(template: &str, recipe: &Recipe, text: &mut String) {
+    let mut lines = template.lines();
+    while let Some(line) = lines.next() {
+        match first_word(line) {
+            ("#if", name) => expand(&branches(&mut lines)[usize::from(recipe.constant(name) == 0)], recipe, text),
+            ("#for", rest) => {
+                let (counter, rest) = first_word(rest);
+                let (count, statement) = first_word(rest);
+                let [body, _] = if statement.is_empty() { branches(&mut lines) } else { [statement.into(), "".into()] };
+                for index in 0..count.parse().unwrap_or_else(|_| recipe.constant(count)) {
+                    expand(&body.replace(&format!("${counter}"), &index.to_string()), recipe, text);
+                }
+            }
+            ("//", _) => {}
+            _ => text.extend([line.trim(), "\n"]),
+        }
+    }
 }
 
 /// Appends the library's functions that `text` calls. Blank lines separate them, and each calls only earlier ones.

@@ -35,7 +35,7 @@ impl Recipe {
         (0..self.words).for_each(|word| emit!(text, " p{word}: u32,"));
         emit!(text, " }}\n@group(0) @binding(0) var<uniform> u: Uniforms;\n");
         emit!(text, "alias T = {};\nalias Q = {};\n", type_of(self.element), quad_of(self.element));
-        self.constants.iter().for_each(|(name, value)| emit!(text, "const {name} = {value}u;\n"));
+        self.constants.iter().chain(&self.tile).for_each(|(name, value)| emit!(text, "const {name} = {value}u;\n"));
         // A layout that is made from the shader has only the bindings that the entry point mentions.
         let mentions = self.declare_bindings(&mut text);
         self.routines.iter().for_each(|routine| self.write_routine(routine, &mut text));
@@ -45,9 +45,6 @@ impl Recipe {
         let mut header = String::new();
         if text.contains("f16>") {
             header += "enable f16;\n";
-        }
-        if self.constant("SUBGROUPS") != 0 {
-            header += "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n";
         }
         if self.constant("PACKED") != 0 {
             header += "requires packed_4x8_integer_dot_product;\n";
@@ -122,11 +119,12 @@ impl Body<'_> {
     fn place(&self, address: &Address, lane: usize) -> String {
         let mut sum = format!("u.p{}", address.offset);
         for &Term { coordinate, division, factor } in &address.terms {
-            let (coordinate, divisor) = (self.coordinate(coordinate, lane), factor + 1);
+            let coordinate = self.coordinate(coordinate, lane);
             match division {
+                Division::Unit => emit!(sum, " + {coordinate}"),
                 Division::None => emit!(sum, " + {coordinate} * u.p{factor}"),
-                Division::Quick => emit!(sum, " + quick_quotient({coordinate}, u.p{divisor}) * u.p{factor}"),
-                Division::Exact => emit!(sum, " + {coordinate} / u.p{divisor} * u.p{factor}"),
+                Division::Quick(divisor) => emit!(sum, " + quick_quotient({coordinate}, u.p{divisor}) * u.p{factor}"),
+                Division::Exact(divisor) => emit!(sum, " + {coordinate} / u.p{divisor} * u.p{factor}"),
             }
         }
         address.indices.iter().for_each(|&(line, stride)| emit!(sum, " + {} * u.p{stride}", self.value(line, lane)));
@@ -158,6 +156,7 @@ impl Body<'_> {
                 Line::Argument(index) if is_quad => format!("a{index}[{lane}]"),
                 Line::Argument(index) => format!("a{index}"),
                 Line::Position(address) => place(address, lane),
+                Line::Load(binding, _) if self.recipe.loads_halves(*binding) => format!("f32(quad{number}[{lane}])"),
                 Line::Load(binding, _) if is_wide(*binding) => decoded(dtype, &format!("quad{number}[{lane}]")),
                 Line::Load(binding, address) => decoded(dtype, &format!("load{binding}({})", place(address, lane))),
                 Line::Apply(code, operands) => (operands.iter().enumerate())

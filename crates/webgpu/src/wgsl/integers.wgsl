@@ -5,6 +5,11 @@ fn quick_quotient(x: u32, reciprocal: u32) -> u32 {
   return u32((f32(x) + 0.5) * bitcast<f32>(reciprocal));
 }
 
+// The remainder by a power of two. Browsers spell `%` out, and a driver then loses sight of its range.
+fn wrap(x: u32, power: u32) -> u32 {
+  return x & (power - 1u);
+}
+
 // Which of a quad's elements come before `end`.
 fn within(first: u32, end: u32) -> vec4<bool> {
   return (first + vec4u(0, 1, 2, 3)) < vec4u(end);
@@ -24,10 +29,10 @@ fn source_of(output: u32, distance: u32, stride: u32) -> u32 {
   return select(~0u, (output - distance) / stride, output >= distance && (output - distance) % stride == 0u);
 }
 
-fn byte_dot(a: vec4i, b: vec4i) -> i32 {
+fn byte_dot(a: vec4i, b: vec4i, sum: i32) -> i32 {
   let x = vec4u(a);
   let y = vec4u(b);
-  return dot4I8Packed(x.x, y.x) + dot4I8Packed(x.y, y.y) + dot4I8Packed(x.z, y.z) + dot4I8Packed(x.w, y.w);
+  return sum + dot4I8Packed(x.x, y.x) + dot4I8Packed(x.y, y.y) + dot4I8Packed(x.z, y.z) + dot4I8Packed(x.w, y.w);
 }
 
 fn is_minus(x: vec2u) -> bool {

@@ -80,6 +80,11 @@ fn fade(x: f32, peak: f32) -> f32 {
   return select(select(exp(below), 0.0, is_gone), below, is_nan(below));
 }
 
+// A weighted sum over its weights' total, or `unseen` if nothing had any weight.
+fn averaged(sum: vec4f, total: f32, unseen: f32) -> vec4f {
+  return select(sum / total, vec4f(unseen), total == 0.0 && !is_nan(total));
+}
+
 fn expm1(x: f32) -> f32 {
   let series = x * (1.0 + x / 2.0 * (1.0 + x / 3.0 * (1.0 + x / 4.0 * (1.0 + x / 5.0 * (1.0 + x / 6.0 * (1.0 + x / 7.0))))));
   return select(safe_exp(x) - 1.0, series, abs(x) < 0.35);

@@ -1,75 +1,117 @@
-// A workgroup computes a square tile, through slabs of sixteen steps of the summed axis that it keeps in its memory.
-// Each thread sums ROWS rows of four columns in registers.
-const SIDE = ROWS * 8u;
-const ACROSS = SIDE / 4u;
-
+// The tiled product of floats, integers or packed bytes. The next slab is fetched while this one is multiplied.
 #if HALVES
 alias Held = vec4<f16>;
+
+fn held_times(a: Held, b: array<Held, 4>, sum: Held) -> Held {
+  return fma(a.wwww, b[3], fma(a.zzzz, b[2], fma(a.yyyy, b[1], fma(a.xxxx, b[0], sum))));
+}
 #else
 alias Held = Q;
 #end
-var<workgroup> left: array<Held, SIDE * 4u>;
-var<workgroup> right: array<Held, ACROSS * 16u>;
 
-fn work(group: u32, local: u32) {
-  let tiles = (vec2u(u.rows, u.columns) + SIDE - 1u) / SIDE;
-  let batch = group / (tiles.x * tiles.y);
-  let top = group / tiles.y % tiles.x * SIDE;
-  let side = group % tiles.y * SIDE;
-  let down = local / ACROSS * ROWS;
-  let along = local % ACROSS;
-  #rows var sum$r = Q();
+// The step and the column quad of a block. Neighbouring threads read neighbouring memory.
+fn block_at(index: u32) -> vec2u {
+  #if ALONG_DEPTH
+  return vec2u(wrap(index, DEEP), index / DEEP);
+  #else
+  return vec2u(index / WIDE, wrap(index, WIDE));
+  #end
+}
+
+fn held_block(quad: u32, step: u32, at: u32) -> array<Held, 4> {
+  #for k 4 let row$k = slab[ROWS + quad * 4u + $k][step][at];
+  return array(row0, row1, row2, row3);
+}
+
+fn multiply(batch: u32, top: u32, side: u32, local: u32) {
+  const LINES = THREADS / DEEP;
+  let down = local / GRID * PITCH + wrap(local, GRID) / ACROSS;
+  let along = local / GRID * PITCH + wrap(local, ACROSS);
+  let own_step = wrap(local, DEEP);
+  #for i LEFT_LOADS
+  let has_a$i = ($i + 1) * LINES <= TALL || $i * LINES + local / DEEP < TALL;
+  let a_plane$i = $i * LINES / DOWN + select(local / DEEP / DOWN, 0u, LINES <= DOWN);
+  let a_seat$i = wrap(local, SLICES) * PITCH + wrap(local / DEEP, DOWN) + $i * LINES % DOWN;
+  #end
+  #for i RIGHT_LOADS
+  let has_b$i = ($i + 1) * THREADS <= WIDE * DEEP || $i * THREADS + local < WIDE * DEEP;
+  let b_at$i = block_at($i * THREADS + local);
+  let b_seat$i = wrap(b_at$i.x, SLICES) * PITCH + wrap(b_at$i.y, ACROSS);
+  #end
   #if PACKED
-  #rows var row_total$r = 0;
-  var column_totals = Q();
+  const ONES = Q(0x01010101);
+  #for r ROWS var row_total$r = 0;
+  #for c QUADS var column_totals$c = Q();
   #end
 
-  for (var slab = 0u; slab < u.depth; slab += 16u) {
-    for (var index = local; index < SIDE * 4u; index += THREADS) {
-      let line = index / 4u;
-      let step = index % 4u * 4u;
-      var quad = Q();
-      if top + line < u.rows && slab + step < u.depth {
-        quad = Q(a(batch, top + line, slab + step));
+  for (var start = 0u; start < u.depth + DEEP * 4u; start += DEEP * 4u) {
+    #for i LEFT_LOADS
+    var next_a$i = Q();
+    if has_a$i {
+      next_a$i = a_quad(batch, top + $i * LINES + local / DEEP, start + own_step * 4u);
+    }
+    #end
+    #for i RIGHT_LOADS
+    var next_b$i = Block();
+    if has_b$i {
+      next_b$i = b_block(batch, start + b_at$i.x * 4u, side + b_at$i.y * 4u);
+    }
+    #end
+    if start > 0u {
+      #if HALVES
+      // Halves are summed over one slab only, so that their rounding does not grow with the depth. The steps are
+      // unrolled, since a compiler may take pairs of halves apart to carry them round a loop.
+      #for r ROWS #for c QUADS var part$r_$c = Held();
+      #for s STEPS
+      {
+        #for c QUADS let b$c = held_block($c, $s, along);
+        #for r ROWS #for c QUADS part$r_$c = held_times(slab[$r][$s][down], b$c, part$r_$c);
       }
-      left[index] = Held(quad);
-      #if ALONG_DEPTH
-      right[(step + line % 4u) * ACROSS + line / 4u] = Held(b_quad(batch, slab + step, side, line));
+      #end
+      #for r ROWS #for c QUADS sum$r_$c += Q(part$r_$c);
       #else
-      right[index] = Held(b_quad(batch, slab, side + index % ACROSS * 4u, index / ACROSS));
+      for (var step = 0u; step < STEPS; step++) {
+        #for c QUADS let b$c = held_block($c, step, along);
+        #for r ROWS
+        let a$r = slab[$r][step][down];
+        #for c QUADS sum$r_$c = times(a$r, b$c, sum$r_$c);
+        #end
+        #if PACKED
+        #for r ROWS row_total$r = byte_dot(a$r, ONES, row_total$r);
+        #for c QUADS column_totals$c = times(ONES, b$c, column_totals$c);
+        #end
+      }
       #end
     }
     workgroupBarrier();
-    for (var step = 0u; step < 4u; step++) {
-      let first = step * 4u * ACROSS + along;
-      let b0 = Q(right[first]);
-      let b1 = Q(right[first + ACROSS]);
-      let b2 = Q(right[first + 2u * ACROSS]);
-      let b3 = Q(right[first + 3u * ACROSS]);
-      #rows sum$r += times(Q(left[(down + $r) * 4u + step]), b0, b1, b2, b3);
-      #if PACKED
-      #rows row_total$r += byte_dot(left[(down + $r) * 4u + step], Q(0x01010101));
-      column_totals += times(Q(0x01010101), b0, b1, b2, b3);
-      #end
+    #for i LEFT_LOADS if has_a$i { slab[a_plane$i][own_step / SLICES][a_seat$i] = Held(next_a$i); }
+    #for i RIGHT_LOADS
+    if has_b$i {
+      #for k 4 slab[ROWS + wrap(b_at$i.y / ACROSS, QUADS) * 4u + $k][b_at$i.x / SLICES][b_seat$i] = Held(next_b$i[$k]);
     }
+    #end
     workgroupBarrier();
-  }
-
-  let row = top + down;
-  let column = side + along * 4u;
-  if column >= u.columns {
-    return;
   }
   #if PACKED
   // The zero points are taken out afterwards: (a - y)(b - z) = ab - za - y(b - z).
-  let zeros = b_zero(batch, column);
-  column_totals -= zeros * i32(u.depth * 4u);
-  #rows sum$r -= zeros * row_total$r + a_zero(batch, min(row + $r, u.rows - 1u)) * column_totals;
+  #for c QUADS
+  let zeros$c = b_zero(batch, side + ($c * ACROSS + local % ACROSS) * 4u);
+  column_totals$c -= zeros$c * select(0, i32(u.depth * 4u), local < GRID);
+  #for r ROWS sum$r_$c -= zeros$c * row_total$r + a_zero(batch, top + $r * DOWN + local % GRID / ACROSS) * column_totals$c;
   #end
-  // One call, as the epilogue can be long.
-  var sums: array<Q, ROWS>;
-  #rows sums[$r] = sum$r;
-  for (var index = 0u; index < ROWS && row + index < u.rows; index++) {
-    put(batch, row + index, column, sums[index]);
+  #end
+}
+
+fn finish(batch: u32, row: u32, column: u32, rough: Q) {
+  var sum = rough;
+  #if HALVES
+  // An operand or a slab's sum may be too large for a half, though the model's next step would shrink it.
+  if !(is_finite(sum.x) && is_finite(sum.y) && is_finite(sum.z) && is_finite(sum.w)) {
+    sum = Q();
+    for (var step = 0u; step < u.depth; step += 4u) {
+      sum = times(a_quad(batch, row, step), b_block(batch, step, column), sum);
+    }
   }
+  #end
+  put(batch, row, column, sum);
 }

@@ -1,39 +1,28 @@
-// Combines a value from each of TEAM neighbouring seats, and gives all of them the result.
+// Combines a value from each of TEAM neighbouring seats, and gives all of them the result. It uses no subgroup
+// function, since WGSL does not say which threads share a subgroup.
+const LEADERS = select(1u, 8u, TEAM > 16u);
+
 var<workgroup> shares: array<Share, THREADS>;
+var<workgroup> subtotals: array<Share, THREADS / TEAM * LEADERS>;
 
-#if SUBGROUPS
-var<private> subgroup_width: u32;
-
-fn across(share: Share, seat: u32) -> Share {
-  var value = share;
-  for (var step = 1u; step < min(TEAM, subgroup_width); step *= 2u) {
-    value = combine(value, subgroupShuffleXor(value, step));
-  }
-  shares[seat] = value;
-  workgroupBarrier();
-  let first = seat / TEAM * TEAM;
-  value = shares[first];
-  for (var other = subgroup_width; other < TEAM; other += subgroup_width) {
-    value = combine(value, shares[first + other]);
-  }
-  workgroupBarrier();
-  return value;
-}
-#else
 fn across(share: Share, seat: u32) -> Share {
   if TEAM == 1u {
     return share;
   }
   shares[seat] = share;
-  for (var step = TEAM / 2u; step > 0u; step /= 2u) {
-    workgroupBarrier();
-    if seat % TEAM < step {
-      shares[seat] = combine(shares[seat], shares[seat + step]);
+  workgroupBarrier();
+  let first = seat / TEAM * LEADERS;
+  if seat % TEAM < LEADERS {
+    var subtotal = share;
+    for (var other = 1u; other < TEAM / LEADERS; other++) {
+      subtotal = combine(subtotal, shares[seat + other * LEADERS]);
     }
+    subtotals[first + seat % TEAM] = subtotal;
   }
   workgroupBarrier();
-  let value = shares[seat / TEAM * TEAM];
-  workgroupBarrier();
-  return value;
+  var total = subtotals[first];
+  for (var other = 1u; other < LEADERS; other++) {
+    total = combine(total, subtotals[first + other]);
+  }
+  return total;
 }
-#end

@@ -18,6 +18,7 @@ mod products;
 mod device;
 #[cfg(not(target_arch = "wasm32"))]
 mod rehearsal;
+mod tiles;
 
 use drafts::plain::{difference, listing};
 use drafts::{Case, Draft, RUNS};
@@ -50,6 +51,13 @@ async fn run(case: Rc<Case>, level: Level, slack: f64, backend: Rc<dyn Backend>)
         Some(reason) => Err(reason.into()),
         None => Ok(()),
     }
+}
+
+/// Says what is wrong with one kind of product, on a backend that is forced to `tile`.
+async fn tile_fault(tile: usize, kind: usize, float: DType, backend: Rc<dyn Backend>) -> Option<String> {
+    let slack = if float == DType::F16 { 5e-2 } else { 2e-4 };
+    let fault = run(Rc::new(tiles::case(tile, kind, float)), Level::All, slack, backend).await.err()?;
+    Some(format!("tile {tile}, kind {kind}: {fault}"))
 }
 
 /// Says what is wrong with one seed's graph.

@@ -1,17 +1,19 @@
 //! A backend that plans as the real one does and validates the WGSL, but computes on the CPU.
 
 use crate::drafts::{plain, seeds};
+use crate::tiles::{KINDS, TILES};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 use weft_graph::{Attempt, Backend, Context, Datum, DeviceSegment, DeviceTensor, Graph, LocalFuture, Node, Operand};
-use weft_graph::{Origin, Plans, Result, Want};
-use weft_webgpu::{Abilities, Plan, Recipe, Weight, declines, take_weights};
+use weft_graph::{DType, Origin, Plans, Result, Want};
+use weft_webgpu::{Abilities, Choices, Plan, Recipe, Tactics, Tuning, Weight, declines, take_weights};
 
 #[derive(Clone)]
 struct Rehearsal {
     abilities: Abilities,
+    tuning: Tuning,
     seen: Rc<RefCell<HashSet<Recipe>>>,
 }
 
@@ -22,14 +24,18 @@ struct Segment {
     weights: Vec<Option<Weight>>,
 }
 
-fn validate(recipe: &Recipe) {
+fn validate(recipe: &Recipe, abilities: &Abilities) {
     let text = recipe.text();
-    // naga has the subgroup functions, but not yet the directives that go with them.
-    let text = text.replace("enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n", "");
+    // Firefox translates with naga, but an older one.
+    assert!(!text.contains("bitcast<vec2<f16>>") && !text.contains("bitcast<u32>(vec2<f16>"), "{text}");
     let module = naga::front::wgsl::parse_str(&text).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&text)));
     if let Err(error) = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module) {
         panic!("{}", error.emit_to_string(&text));
     }
+    let shared = module.global_variables.iter().filter(|(_, variable)| variable.space == naga::AddressSpace::WorkGroup);
+    let bytes = shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx()).next_multiple_of(16));
+    assert!(bytes.sum::<u32>() as usize <= abilities.workgroup_bytes, "{text}");
+    assert!(module.entry_points[0].workgroup_size[0] as usize <= abilities.threads, "{text}");
 }
 
 impl Backend for Rehearsal {
@@ -83,11 +89,13 @@ impl DeviceSegment for Segment {
             let wanted: Vec<bool> = wants.iter().map(Want::is_wanted).collect();
             let mut plans = Plans::new(&self.stripped);
             let plan = plans.get(&self.stripped, inputs, &wanted, context, |specialized| {
-                Ok(Plan::new(&self.stripped, &specialized, &self.weights, &wanted, &self.backend.abilities, context))
+                let Rehearsal { abilities, tuning, .. } = &self.backend;
+                let tactics = Tactics { tuning: *tuning, choices: &Choices::default(), is_cautious: false };
+                Ok(Plan::new(&self.stripped, &specialized, &self.weights, &wanted, abilities, tactics, context))
             })?;
             for dispatch in &plan.as_ref().map_err(Clone::clone)?.dispatches {
                 if self.backend.seen.borrow_mut().insert(dispatch.recipe.clone()) {
-                    validate(&dispatch.recipe);
+                    validate(&dispatch.recipe, &self.backend.abilities);
                 }
             }
             let mut needed = Graph { outputs: self.whole.wanted_outputs(&wanted), ..self.whole.clone() };
@@ -105,17 +113,40 @@ fn every_kernel_is_valid_wgsl_with_and_without_each_feature() {
     std::thread::Builder::new().stack_size(64 << 20).spawn(rehearse).unwrap().join().unwrap();
 }
 
+/// A device with the features whose bits of `number` are clear.
+fn abilities(number: u64) -> Abilities {
+    let (has, least) = (|bit: u64| number >> bit & 1 == 0, Abilities::default());
+    let (threads, workgroup_bytes) = if has(1) { (256, 32768) } else { (least.threads, least.workgroup_bytes) };
+    // Small bindings make ordinary tensors come in pieces.
+    let (piece, bindings) = if has(4) { (least.piece, 8) } else { (1024, 64) };
+    let (has_f16, has_packed_dot, has_fast_dot, channels_last) = (has(0), has(2), has(2), has(3));
+    Abilities {
+        has_f16,
+        has_packed_dot,
+        has_fast_dot,
+        threads,
+        workgroup_bytes,
+        piece,
+        bindings,
+        channels_last,
+        ..least
+    }
+}
+
 fn rehearse() {
     let seen = Rc::new(RefCell::new(HashSet::new()));
+    let backend = |abilities, tuning| Rc::new(Rehearsal { abilities, tuning, seen: seen.clone() });
     for seed in 0..seeds(160, 2000) {
-        let has = |bit: u64| (seed / 2) >> bit & 1 == 0;
-        let features =
-            Abilities { has_f16: has(0), has_subgroups: has(1), has_packed_dot: has(2), ..Default::default() };
-        // Small bindings make ordinary tensors come in pieces.
-        let (piece, bindings) = if has(4) { (features.piece, 8) } else { (1024, 64) };
-        let abilities = Abilities { channels_last: has(3), piece, bindings, ..features };
-        assert_eq!(pollster::block_on(crate::fault(seed, Rc::new(Rehearsal { abilities, seen: seen.clone() }))), None);
+        assert_eq!(pollster::block_on(crate::fault(seed, backend(abilities(seed / 2), Tuning::Off))), None);
     }
+    // The unoptimised reference evaluation is slow on these, so the quick run takes a sample.
+    for number in (0..4 * TILES * KINDS).step_by(seeds(33, 1) as usize) {
+        let (tile, kind, device) = (number % TILES, number / TILES % KINDS, number / (TILES * KINDS));
+        let (backend, float) =
+            (backend(abilities(device as u64), Tuning::Forced(tile)), [DType::F16, DType::F32][device % 2]);
+        assert_eq!(pollster::block_on(crate::tile_fault(tile, kind, float, backend)), None);
+    }
+    // The other three need larger tensors, which `tests/webgpu` has.
     let kernels: HashSet<&str> = seen.borrow().iter().map(Recipe::name).collect();
-    assert_eq!(kernels.len(), 12, "the graphs used only {kernels:?}");
+    assert!(kernels.len() >= 17, "the graphs used only {kernels:?}");
 }
