@@ -8,7 +8,10 @@ import { setUpPrograms } from '../setup/programs.js';
 import { setUpWebnn } from '../setup/webnn.js';
 import { inRoot } from './paths.js';
 
-/** The capabilities that `wasm-pack test` asks for. Every other Chromium that we start takes the same flags. */
+/**
+ * The capabilities that `wasm-pack test` asks for. Every other Chromium that we start takes the same flags. One makes
+ * shaders zero their own workgroup memory: SwiftShader would compile a store for each word, which takes seconds.
+ */
 export const WEBDRIVER = JSON.parse(readFileSync(inRoot('webdriver.json'), 'utf8'));
 
 const CHROMIUM_FLAGS = [

@@ -26,6 +26,9 @@ const fn tile([rows, quads]: [usize; 2], [down, across, slices]: [usize; 3], ste
     Tile { rows, quads, down, across, slices, steps }
 }
 
+/// For products that are over at once whatever their tile. They then share their pipelines, which are quick to compile.
+const SLIGHT: Tile = tile([4, 1], [8, 8, 1], 4);
+
 const TILED: [Tile; 14] = [
     tile([8, 2], [16, 16, 1], 4),
     tile([8, 2], [8, 8, 1], 4),
@@ -36,7 +39,7 @@ const TILED: [Tile; 14] = [
     tile([8, 1], [8, 8, 4], 4),
     tile([8, 1], [4, 8, 8], 2),
     tile([4, 1], [16, 16, 1], 4),
-    tile([4, 1], [8, 8, 1], 4),
+    SLIGHT,
     tile([4, 1], [16, 4, 1], 4),
     tile([4, 1], [8, 8, 4], 4),
     tile([4, 1], [4, 8, 8], 4),
@@ -90,6 +93,11 @@ impl Tile {
 impl Product {
     fn is_tiled(&self) -> bool {
         matches!(self.kernel, Kernel::Product | Kernel::RoundedProduct)
+    }
+
+    fn is_slight(&self) -> bool {
+        let Sizes { batches, rows, depth, columns } = self.sizes;
+        depth <= 128 && count_of(&[batches, rows, depth, columns]) <= 1 << 20
     }
 
     /// The quads of sums that each thread hands over at once, when slices are added up.
@@ -174,7 +182,11 @@ impl Product {
     }
 
     pub fn default_tile(&self, abilities: &Abilities) -> Tile {
-        self.best(&self.tiles(abilities), WIDTHS[1]).0
+        if self.kernel == Kernel::Product && self.is_slight() {
+            SLIGHT
+        } else {
+            self.best(&self.tiles(abilities), WIDTHS[1]).0
+        }
     }
 
     /// The tiles that are worth timing, the default first.
