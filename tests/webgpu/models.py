@@ -52,12 +52,30 @@ TILED, VECTOR = "tiled product", "matrix-vector product"
 def products() -> Iterator[Case]:
     for dtype in (np.float32, np.float16):
         kind = np.dtype(dtype).name
-        shapes = [(size(300, 330), 40, 324), (size(33, 70), size(300, 400), size(33, 70)), (7, 19, 11), (1, 520, 131), (3, 77, 9)]
+        shapes = [
+            (size(300, 330), 40, 324),
+            (size(33, 70), size(300, 400), size(33, 70)),
+            (7, 19, 11),
+            (1, 520, 131),
+            (3, 77, 9),
+        ]
         for rows, depth, columns in shapes:
             x, w = noise(rows, depth, dtype=dtype), noise(depth, columns, dtype=dtype)
             weights, kernel = {"w": w, "b": noise(columns, dtype=dtype)}, TILED if rows > 4 else VECTOR
-            yield f"{kind} product of {rows} rows", kernel, "p = MatMul(x, w) s = Add(p, b) y = Relu(s)", {"x": x}, weights
-            yield f"{kind} transposed product of {rows} rows", kernel, "y = Gemm<transB = 1>(x, w)", {"x": x, "w": w.T}, {}
+            yield (
+                f"{kind} product of {rows} rows",
+                kernel,
+                "p = MatMul(x, w) s = Add(p, b) y = Relu(s)",
+                {"x": x},
+                weights,
+            )
+            yield (
+                f"{kind} transposed product of {rows} rows",
+                kernel,
+                "y = Gemm<transB = 1>(x, w)",
+                {"x": x, "w": w.T},
+                {},
+            )
     yield "small matrices", VECTOR, "y = MatMul(x, w)", {"x": noise(301, 3, 3), "w": noise(301, 3, 1)}, {}
     yield "few columns", VECTOR, "y = MatMul(x, w)", {"x": noise(45, 300)}, {"w": noise(300, 2)}
     for rows, depth in [(size(20, 50), 72), (size(20, 50), 520), (size(20, 50), 37), (2, 260)]:
@@ -71,9 +89,21 @@ def overflows() -> Iterator[Case]:
     large, tiny = np.float16(400), np.float16(1e-3)
     for rows, columns, kernel in [(2, 8, VECTOR), (40, 36, TILED)]:
         feeds, w = {"x": noise(rows, 64, dtype=np.float16) * large}, abs(noise(64, columns, dtype=np.float16))
-        yield f"float16 squares, then a product of {rows} rows", kernel, "s = Mul(x, x) y = MatMul(s, w)", feeds, {"w": w * tiny}
+        yield (
+            f"float16 squares, then a product of {rows} rows",
+            kernel,
+            "s = Mul(x, x) y = MatMul(s, w)",
+            feeds,
+            {"w": w * tiny},
+        )
         nodes = "p = MatMul(x, w) y = LayerNormalization(p, g)"
-        yield f"float16 product of {rows} rows, then a norm", kernel, nodes, feeds, {"w": w * large, "g": np.ones(columns, np.float16)}
+        yield (
+            f"float16 product of {rows} rows, then a norm",
+            kernel,
+            nodes,
+            feeds,
+            {"w": w * large, "g": np.ones(columns, np.float16)},
+        )
     nodes = "s = Mul(x, x) t = ReduceSum<keepdims = 0>(s, axes) c = Concat<axis = 0>(t, t, t, t) y = Sqrt(c)"
     yield "float16 sums of squares, then roots", "team fold", nodes, feeds, {"axes": np.array([1])}
 
@@ -81,13 +111,23 @@ def overflows() -> Iterator[Case]:
 def blocks() -> Iterator[Case]:
     def case(name: str, kernel: str, x: np.ndarray, bits: int, block: int, level: int = 0, zeros: bool = False) -> Case:
         depth = x.shape[1]
-        weights = {"w": noise(70, depth // block, block * bits // 8, dtype=np.uint8), "s": noise(70, depth // block, dtype=x.dtype)}
+        weights = {
+            "w": noise(70, depth // block, block * bits // 8, dtype=np.uint8),
+            "s": noise(70, depth // block, dtype=x.dtype),
+        }
         weights |= {"z": noise(70, (depth // block * bits + 7) // 8, dtype=np.uint8)} if zeros else {}
         attributes = f"K = {depth}, N = 70, bits = {bits}, block_size = {block}, accuracy_level = {level}"
         return name, kernel, f"y = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})", {"x": x}, weights
 
     chunks = "blockwise matrix-vector product"
-    for bits, block, rows, kernel in [(4, 32, 1, chunks), (4, 128, 3, chunks), (4, 16, 1, VECTOR), (8, 32, 2, chunks), (2, 64, 1, chunks), (4, 32, 19, TILED)]:
+    for bits, block, rows, kernel in [
+        (4, 32, 1, chunks),
+        (4, 128, 3, chunks),
+        (4, 16, 1, VECTOR),
+        (8, 32, 2, chunks),
+        (2, 64, 1, chunks),
+        (4, 32, 19, TILED),
+    ]:
         yield case(f"{bits}-bit blocks of {block}, {rows} rows", kernel, noise(rows, 384), bits, block, zeros=rows > 1)
     for rows, kernel in [(1, chunks), (37, TILED)]:
         yield case(f"float16 4-bit blocks, {rows} rows", kernel, noise(rows, 160, dtype=np.float16), 4, 32)
@@ -96,24 +136,62 @@ def blocks() -> Iterator[Case]:
         x = RANDOM.integers(-127, 128, (size(17, 70), 448)).astype(np.float32)
         x[:, ::32] = 127
         yield case(f"rounded activations, in blocks of {block}", "rounded product", x / 64, 4, block, 4, zeros)
-    stacks = {"u": noise(5, 64, 32, dtype=np.uint8), "us": noise(5, 64, 2) / 30, "d": noise(5, 64, 32, dtype=np.uint8), "ds": noise(5, 64, 2) / 30}
+    stacks = {
+        "u": noise(5, 64, 32, dtype=np.uint8),
+        "us": noise(5, 64, 2) / 30,
+        "d": noise(5, 64, 32, dtype=np.uint8),
+        "ds": noise(5, 64, 2) / 30,
+    }
     node = 'y = com.microsoft.QMoE<k = 2, activation_type = "relu", expert_weight_bits = 4, block_size = 32>(x, r, u, us, , d, ds)'
     yield "chosen experts", chunks, node, {"x": noise(7, 64), "r": noise(7, 5)}, stacks
 
 
 def windows() -> Iterator[Case]:
     depthwise = "depthwise convolution"
-    for name, kernel, groups, channels, features in [("dense", TILED, 1, 12, 20), ("grouped", TILED, 2, 12, 20), ("depthwise", depthwise, 120, 120, 120)]:
+    for name, kernel, groups, channels, features in [
+        ("dense", TILED, 1, 12, 20),
+        ("grouped", TILED, 2, 12, 20),
+        ("depthwise", depthwise, 120, 120, 120),
+    ]:
         weights = {"w": noise(features, channels // groups, 3, 3), "b": noise(features)}
         nodes = f"c = Conv<group = {groups}, pads = [1, 1, 1, 0], strides = [1, 2]>(x, w, b) r = Relu(c) "
         nodes += "y = MaxPool<kernel_shape = [2, 2], ceil_mode = 1, strides = [2, 2]>(r)"
         yield f"{name} convolution", kernel, nodes, {"x": noise(2, channels, size(9, 20), size(9, 20))}, weights
     nodes = "c = Conv(x, w) y = Conv<group = 7, pads = [2, 4, 0, 3], dilations = [1, 2]>(c, d)"
-    yield "depthwise after a convolution", depthwise, nodes, {"x": noise(1, 5, 11, 13)}, {"w": noise(7, 5, 1, 1), "d": noise(14, 1, 5, 5)}
+    yield (
+        "depthwise after a convolution",
+        depthwise,
+        nodes,
+        {"x": noise(1, 5, 11, 13)},
+        {"w": noise(7, 5, 1, 1), "d": noise(14, 1, 5, 5)},
+    )
+    for channels, kinds in [(12, (np.uint8, np.int8)), (8, (np.int8, np.uint8)), (5, (np.uint8, np.uint8))]:
+        weights = {
+            "w": noise(21, channels, 3, 3, dtype=kinds[1]),
+            "xz": noise(dtype=kinds[0]),
+            "wz": noise(21, dtype=kinds[1]),
+        }
+        node = "y = ConvInteger<pads = [1, 0, 1, 2], strides = [2, 1]>(x, w, xz, wz)"
+        yield (
+            f"int8 convolution of {channels} channels",
+            TILED,
+            node,
+            {"x": noise(2, channels, 9, 11, dtype=kinds[0])},
+            weights,
+        )
+    weights = {"w": noise(6, 1, 3, 3, dtype=np.int8), "xz": noise(dtype=np.uint8)}
+    node = "y = ConvInteger<group = 6, pads = [1, 1, 1, 1]>(x, w, xz)"
+    yield "int8 depthwise", depthwise, node, {"x": noise(1, 6, 7, 9, dtype=np.uint8)}, weights
     x = noise(1, 128, 45, 42)
     x[0, 3, 10, 10] = np.nan
     nodes = "c = Conv<pads = [1, 1, 1, 1]>(x, w) n = IsNaN(c) y = Where(n, one, c)"
-    yield "Winograd, with a NaN", "winograd transform", nodes, {"x": x}, {"w": noise(130, 128, 3, 3) / 20, "one": np.float32(1)}
+    yield (
+        "Winograd, with a NaN",
+        "winograd transform",
+        nodes,
+        {"x": x},
+        {"w": noise(130, 128, 3, 3) / 20, "one": np.float32(1)},
+    )
     node = "y = ConvTranspose<strides = [4], pads = [2, 2]>(x, w)"
     yield "transposed convolution", TILED, node, {"x": noise(1, 16, size(30, 50))}, {"w": noise(16, 12, 8)}
     scales = {"s": np.array([1, 1, 2, 1.5], np.float32)}
@@ -132,7 +210,13 @@ def rows() -> Iterator[Case]:
     yield "running sums", "scan", "y = CumSum<reverse = 1>(x, axis)", tall, {"axis": np.array(0)}
     yield "the best few", "sort", "best, y = TopK<axis = 0>(x, k)", tall, {"k": np.array([9])}
     yield "the best of a vocabulary", "sort", "best, y = TopK(x, k)", long, {"k": np.array([50])}
-    yield "the worst of many ties", "merge", "best, y = TopK<largest = 0>(x, k)", {"x": np.round(noise(2, 4500) * 99)}, {"k": np.array([2500])}
+    yield (
+        "the worst of many ties",
+        "merge",
+        "best, y = TopK<largest = 0>(x, k)",
+        {"x": np.round(noise(2, 4500) * 99)},
+        {"k": np.array([2500])},
+    )
     weights = {"w": noise(1, 560, 9) / 3, "r": noise(1, 560, 140) / 12}
     yield "a wide LSTM", "recurrent", "y = LSTM<hidden_size = 140>(x, w, r)", {"x": noise(4, 2, 9)}, weights
     parts = {f"x{index}": noise(3, size(1, 6), dtype=np.uint8) for index in range(40)}
@@ -140,17 +224,33 @@ def rows() -> Iterator[Case]:
 
 
 def attentions() -> Iterator[Case]:
-    for heads, queries, keys, depth in [(2, size(65, 90), size(130, 150), 16), (64, 35, 67, 8), (2, 1, size(500, 600), 64), (2, 5, 9, 262)]:
+    for heads, queries, keys, depth in [
+        (2, size(65, 90), size(130, 150), 16),
+        (64, 35, 67, 8),
+        (2, 1, size(500, 600), 64),
+        (2, 5, 9, 262),
+    ]:
         feeds = {name: noise(heads, length, depth) for name, length in [("q", queries), ("k", keys), ("v", keys)]}
         feeds["mask"] = noise(queries, keys)
         nodes = "t = Transpose<perm = [0, 2, 1]>(k) s = MatMul(q, t) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)"
         yield f"attention of {queries} queries", "attention", nodes, feeds, {}
-    for dtype, fresh, seen, window in [(np.float32, 1, 333, 150), (np.float16, 1, 260, -1), (np.float32, 300, 0, 70), (np.float16, 21, 0, -1)]:
+    for dtype, fresh, seen, window in [
+        (np.float32, 1, 333, 150),
+        (np.float16, 1, 260, -1),
+        (np.float32, 300, 0, 70),
+        (np.float16, 21, 0, -1),
+    ]:
         feeds = {name: noise(1, fresh, heads * 40, dtype=dtype) * 3 for name, heads in [("q", 6), ("k", 2), ("v", 2)]}
         feeds |= {name: noise(1, 2, seen, 40, dtype=dtype) * 3 for name in ("pk", "pv")}
-        weights = {"last": np.array([seen + fresh - 1], np.int32), "total": np.int32(seen + fresh), "sinks": noise(6, dtype=dtype) * 4}
+        weights = {
+            "last": np.array([seen + fresh - 1], np.int32),
+            "total": np.int32(seen + fresh),
+            "sinks": noise(6, dtype=dtype) * 4,
+        }
         attributes = f"num_heads = 6, kv_num_heads = 2, softcap = 5.0, local_window_size = {window}"
-        node = f"y, ck, cv = com.microsoft.GroupQueryAttention<{attributes}>(q, k, v, pk, pv, last, total, , , , , sinks)"
+        node = (
+            f"y, ck, cv = com.microsoft.GroupQueryAttention<{attributes}>(q, k, v, pk, pv, last, total, , , , , sinks)"
+        )
         name = f"{np.dtype(dtype).name} grouped heads with a softcap and sinks, {fresh} after {seen}"
         yield name, "attention merge" if seen + fresh > 200 else "attention", node, feeds, weights
     feeds = {name: noise(2, 5, heads * width) / 4 for name, heads, width in [("q", 4, 70), ("k", 2, 70), ("v", 2, 9)]}
@@ -165,7 +265,9 @@ def model_of(nodes: str, feeds: dict[str, np.ndarray], weights: dict[str, np.nda
     for name, feed in feeds.items():
         element = helper.np_dtype_to_tensor_dtype(feed.dtype)
         model.graph.input.append(helper.make_tensor_value_info(name, element, feed.shape))
-    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(weight), name) for name, weight in weights.items())
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(weight), name) for name, weight in weights.items()
+    )
     return model
 
 
@@ -176,11 +278,19 @@ def main(folder: Path) -> None:
     dense = model_of("y = MatMul(x, w)", {"x": noise(1, 64)}, {"w": np.eye(64, dtype=np.float32) * 3})
     (folder / "weighted.onnx").write_bytes(dense.SerializeToString())
     index = []
-    for number, (name, kernel, nodes, feeds, weights) in enumerate(chain(products(), overflows(), blocks(), windows(), rows(), attentions())):
+    for number, (name, kernel, nodes, feeds, weights) in enumerate(
+        chain(products(), overflows(), blocks(), windows(), rows(), attentions())
+    ):
         (folder / f"{number}.onnx").write_bytes(model_of(nodes, feeds, weights).SerializeToString())
         for feed_name, feed in feeds.items():
             (folder / f"{number}.{feed_name}").write_bytes(feed.tobytes())
-        index.append({"name": name, "kernel": kernel, "feeds": [[key, feed.dtype.name, feed.shape] for key, feed in feeds.items()]})
+        index.append(
+            {
+                "name": name,
+                "kernel": kernel,
+                "feeds": [[key, feed.dtype.name, feed.shape] for key, feed in feeds.items()],
+            }
+        )
     (folder / "index.json").write_text(json.dumps(index))
 
 

@@ -3,7 +3,7 @@ import { halfToNumber } from '../models/halves.js';
 import { fetchBytes } from '../models/page.js';
 import { counter, sessionTools, watch } from '../support/device-page.js';
 
-const ARRAYS = { float32: Float32Array, float16: Uint16Array, uint8: Uint8Array };
+const ARRAYS = { float32: Float32Array, float16: Uint16Array, uint8: Uint8Array, int8: Int8Array };
 
 /** Counts calls of WebGPU's own methods, and keeps the text of shaders and the buffers that are alive. */
 export function spy() {

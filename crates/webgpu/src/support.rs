@@ -37,6 +37,13 @@ impl Default for Abilities {
     }
 }
 
+impl Abilities {
+    /// Whether an eight-bit convolution of one group, with weights of this shape, takes the packed dot product.
+    pub(crate) fn packs_convolution(&self, weights: &[usize]) -> bool {
+        self.has_packed_dot && weights[0] > 4 && weights[1].is_multiple_of(4) && !weights.contains(&0)
+    }
+}
+
 /// The bytes of `count` elements on the device, where narrow types stay packed, in whole words.
 pub fn bytes_of(dtype: DType, count: u64) -> u64 {
     count.saturating_mul(dtype.bits() as u64).div_ceil(32) * 4

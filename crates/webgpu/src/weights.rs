@@ -42,7 +42,7 @@ pub fn take_weights<E>(
             else {
                 continue;
             };
-            let weight = Weight { order: order(&node.prim, position, tensor.rank(), abilities) };
+            let weight = Weight { order: order(&node.prim, position, tensor.shape(), abilities) };
             upload(input, node.origin, tensor, &weight)?;
             weights[input.0] = Some(weight);
         }
@@ -50,8 +50,12 @@ pub fn take_weights<E>(
     Ok(weights)
 }
 
-fn order(prim: &Prim, position: usize, rank: usize, abilities: &Abilities) -> Vec<usize> {
+fn order(prim: &Prim, position: usize, shape: &[usize], abilities: &Abilities) -> Vec<usize> {
+    let rank = shape.len();
     match (prim, position) {
+        (Prim::IntConv { groups: 1, .. }, 1) if rank > 2 && abilities.packs_convolution(shape) => {
+            [0].into_iter().chain(2..rank).chain([1]).collect()
+        }
         (Prim::Conv { .. } | Prim::IntConv { .. }, 1) if abilities.channels_last => (2..rank).chain([1, 0]).collect(),
         (Prim::ConvTranspose { .. }, 1) => [0].into_iter().chain(2..rank).chain([1]).collect(),
         (Prim::IntMatMul, 1) | (Prim::Recurrent { .. }, 2) if rank == 2 => vec![1, 0],

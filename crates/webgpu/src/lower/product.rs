@@ -107,7 +107,9 @@ impl Lowering<'_> {
         let (a, b) = (arranged.remove(0), arranged.remove(0));
         let Ok([a_zero, b_zero]) = <[Lazy; 2]>::try_from(arranged) else { return self.product(a, b) };
         if self.abilities.has_packed_dot && !sizes.is_thin() && depth > 0 && depth % 4 == 0 {
-            return self.packed_product([a, b], [a_zero, b_zero], sizes);
+            let b = self.permuted(b, &[0, 2, 1])?;
+            let words = [self.words(a)?, self.words(b)?];
+            return self.packed_product(words, [a_zero, b_zero]);
         }
         let (a_zero, b_zero) = (self.repeated(a_zero, &a.shape)?, self.repeated(b_zero, &b.shape)?);
         self.product(centered(&a, &a_zero), centered(&b, &b_zero))
@@ -120,23 +122,28 @@ impl Lowering<'_> {
         Ok(x.plain().map_or_else(|| Lazy::zeros(dtype, shape), |access| load(access.buffer)))
     }
 
-    /// Four signed bytes at a time. Unsigned ones become signed by moving them, and their zero point, down by 128.
-    fn packed_product(&mut self, [a, b]: [Lazy; 2], zeros: [Lazy; 2], sizes: Sizes) -> Attempt<Lazy> {
-        let words = Sizes { depth: sizes.depth / 4, ..sizes };
-        let product = Product { kernel: Kernel::Product, sizes: words, stride: 4, along_depth: true, in_halves: false };
+    /// `x`'s bytes as words, four along its last axis in each.
+    pub fn words(&mut self, x: Lazy) -> Attempt<Lazy> {
+        let mut shape = x.shape.clone();
+        shape[x.rank() - 1] /= 4;
+        self.reinterpreted(x, DType::U32, &shape)
+    }
+
+    /// The words of `a [batches, rows, depth]` times the transpose of `b [batches, columns, depth]`. Each side has a
+    /// zero point for each line, of its bytes' type. Unsigned bytes become signed by moving them, and that, down by 128.
+    pub fn packed_product(&mut self, words: [Lazy; 2], zeros: [Lazy; 2]) -> Attempt<Lazy> {
+        let [a, b] = words.each_ref().map(|side| &side.shape);
+        let sizes = Sizes { batches: a[0], rows: a[1], depth: a[2], columns: b[1] };
+        let product = Product { kernel: Kernel::Product, sizes, stride: 4, along_depth: true, in_halves: false };
         let mut job = Job::multiplying(DType::I32, product).constants(&[("PACKED", 1)]);
         job.flops *= 4.0;
-        let b = self.permuted(b, &[0, 2, 1])?;
-        for ((operand, zero), names) in [a, b].into_iter().zip(zeros).zip([["a", "a_zero"], ["b", "b_zero"]]) {
-            let (shift, lines) = (if operand.dtype() == DType::U8 { 128 } else { 0 }, operand.shape[1]);
-            let packed = self.reinterpreted(operand, DType::U32, &[sizes.batches, lines, words.depth])?;
-            let packed = binary(Binary::Xor, &packed, &Lazy::literal(DType::U32, shift * 0x0101_0101), 0);
-            let zero = centered(&zero, &Lazy::literal(DType::I32, shift)).reshaped(&[sizes.batches, lines]);
+        for ((words, zero), names) in words.into_iter().zip(zeros).zip([["a", "a_zero"], ["b", "b_zero"]]) {
+            let shift = if zero.dtype() == DType::U8 { 128 } else { 0 };
+            let zero = centered(&zero, &Lazy::literal(DType::I32, shift)).reshaped(&words.shape[..2]);
+            let words = binary(Binary::Xor, &words, &Lazy::literal(DType::U32, shift * 0x0101_0101), 0);
             job = match names {
-                ["a", _] => job.calling(names[0], packed, Some(2)).calling(names[1], zero, None),
-                _ => {
-                    job.calling(names[0], self.permuted(packed, &[0, 2, 1])?, Some(1)).calling(names[1], zero, Some(1))
-                }
+                ["a", _] => job.calling(names[0], words, Some(2)).calling(names[1], zero, None),
+                _ => job.calling(names[0], self.permuted(words, &[0, 2, 1])?, Some(1)).calling(names[1], zero, Some(1)),
             };
         }
         self.launch_product(job)

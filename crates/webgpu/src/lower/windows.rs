@@ -73,6 +73,9 @@ impl Lowering<'_> {
     ) -> Attempt<Lazy> {
         let (x, weights) = (operands.remove(0), operands.remove(0));
         let sweeps = window.sweeps(&x.shape[2..], &weights.shape[2..], false)?;
+        if operands.len() == 2 && groups == 1 && x.count() > 0 && self.abilities.packs_convolution(&weights.shape) {
+            return self.packed_conv([x, weights], operands, &sweeps, shape);
+        }
         let (mut x, mut weights) = (self.reused(x)?, self.reused(weights)?);
         if operands.len() == 2 {
             for (operand, zero) in [&mut x, &mut weights].into_iter().zip(operands.drain(..)) {
@@ -114,6 +117,28 @@ impl Lowering<'_> {
             self.product(weights.reshaped(&[images * groups, features, depth]), x)?
         };
         self.biased(sums.reshaped(shape), operands.pop())
+    }
+
+    /// `IntConv` on the packed dot product, with four channels in a word.
+    fn packed_conv(&mut self, sides: [Lazy; 2], zeros: Vec<Lazy>, sweeps: &[Sweep], shape: &[usize]) -> Attempt<Lazy> {
+        let (order, [x, weights]) = (memory_order(shape.len(), true), sides);
+        let (images, features, places) = (shape[0], shape[1], extent(&shape[2..])?);
+        let (rows, words, taps) = (extent(&[images, places])?, x.shape[1] / 4, extent(&weights.shape[2..])?);
+        let (x, weights) = (self.permuted(x, &order)?, self.permuted(weights, &order)?);
+        let (x, weights) = (self.words(x)?, self.words(weights)?.reshaped(&[1, features, taps * words]));
+        let x_zero = self.reused(zeros[0].clone())?.reshaped(&[]);
+        let weight_zeros = self.reused(listed(zeros[1].clone(), 0, 1))?;
+
+        let x = self.unpermuted(x, &order)?;
+        let windows: Vec<usize> =
+            sweeps.iter().map(|sweep| sweep.output).chain(sweeps.iter().map(|sweep| sweep.kernel)).collect();
+        let padding = self.repeated(x_zero.clone(), &[&x.shape[..2], &windows].concat())?;
+        let padding = Lazy::apply("(u32($0) & 255u) * 0x01010101u", DType::U32, &[&padding]);
+        let x = self.windows(x, sweeps, &padding)?.reshaped(&[images, words, places, taps]);
+        let x = self.permuted(x, &[0, 2, 3, 1])?.reshaped(&[1, rows, taps * words]);
+        let zeros = [self.repeated(x_zero, &[rows])?, self.repeated(weight_zeros, &[features])?];
+        let sums = self.packed_product([x, weights], zeros)?.reshaped(&[images, places, features]);
+        self.permuted(sums, &[0, 2, 1])
     }
 
     /// A product gives what each input adds through each tap, and each output then sums the shares that land on it.
