@@ -35,9 +35,16 @@ function attention(fresh, total, heads, kvHeads) {
   function layer(d, q) {
     const [k, v] = [0, 1].map(() => d.weight(d.noise([1, fresh, kvHeads * 64])));
     const past = [0, 1].map(() => (total > fresh ? d.weight(d.noise([1, kvHeads, total - fresh, 64])) : ''));
-    const lengths = [[1], []].map((dims) => d.weight({ type: 'int32', data: Int32Array.of(total - dims.length), dims }));
+    const lengths = [[1], []].map((dims) =>
+      d.weight({ type: 'int32', data: Int32Array.of(total - dims.length), dims }),
+    );
     const attributes = { num_heads: heads, kv_num_heads: kvHeads };
-    const [y] = d.node('com.microsoft.GroupQueryAttention', [q, k, v, ...past, ...lengths], attributes, Array(3).fill(undefined));
+    const [y] = d.node(
+      'com.microsoft.GroupQueryAttention',
+      [q, k, v, ...past, ...lengths],
+      attributes,
+      Array(3).fill(undefined),
+    );
     return d.op('Add', [q, y]);
   }
   return stack([1, fresh, heads * 64], layer, { count: 16 });

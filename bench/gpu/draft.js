@@ -101,7 +101,13 @@ export class Draft {
    */
   node(op, inputs, attributes, names) {
     const [outputs, dot] = [names.map((name) => name ?? `v${this.#names++}`), op.lastIndexOf('.')];
-    this.graph.nodes.push({ op: op.slice(dot + 1), domain: dot < 0 ? undefined : op.slice(0, dot), inputs, outputs, attributes });
+    this.graph.nodes.push({
+      op: op.slice(dot + 1),
+      domain: dot < 0 ? undefined : op.slice(0, dot),
+      inputs,
+      outputs,
+      attributes,
+    });
     return outputs;
   }
 
@@ -115,7 +121,11 @@ export class Draft {
    */
   finish(result, rank) {
     this.node('Identity', [result], {}, ['y']);
-    this.graph.outputs.unshift({ name: 'y', type: this.float, shape: Array.from({ length: rank }, (_, axis) => `y${axis}`) });
+    this.graph.outputs.unshift({
+      name: 'y',
+      type: this.float,
+      shape: Array.from({ length: rank }, (_, axis) => `y${axis}`),
+    });
     return { model: encodeModel(this.graph), feeds: this.feeds };
   }
 }

@@ -25,14 +25,24 @@ function largestError(found, wanted) {
  * @param {Options} options
  */
 export async function benchGpu(filters, folders, { rounds, profile }) {
-  const names = Object.keys(CASES).filter((name) => filters.length === 0 || filters.some((part) => name.includes(part)));
+  const names = Object.keys(CASES).filter(
+    (name) => filters.length === 0 || filters.some((part) => name.includes(part)),
+  );
   if (names.length === 0) throw new Error(`${filters} matches none of: ${Object.keys(CASES).join(', ')}.`);
-  const entries = [join(folders.weft, 'index.js'), join(folders.peer, 'ort.webgpu.min.mjs'), join(folders.weft, 'index.js')];
+  const entries = [
+    join(folders.weft, 'index.js'),
+    join(folders.peer, 'ort.webgpu.min.mjs'),
+    join(folders.weft, 'index.js'),
+  ];
   const tabs = await Promise.all(entries.map(() => startProcess(folders.dawn)));
   const [weft, peer, cpu] = tabs;
   try {
     const [adapter] = await Promise.all(tabs.map((tab, index) => tab.call('load', pathToFileURL(entries[index]).href)));
-    const [rows, notes, ratios] = [/** @type {Record<string, string>[]} */ ([]), new Set(), /** @type {number[]} */ ([])];
+    const [rows, notes, ratios] = [
+      /** @type {Record<string, string>[]} */ ([]),
+      new Set(),
+      /** @type {number[]} */ ([]),
+    ];
     for (const name of names) {
       say(`Timing ${name}`);
       const wanted = cpu.call('open', name, 'wasm').then(() => cpu.call('result'));
@@ -71,11 +81,15 @@ export async function benchGpu(filters, folders, { rounds, profile }) {
       });
       if (!profile || !ours) continue;
       const kernels = Object.entries(await weft.call('profile')).sort(([, a], [, b]) => b.ms - a.ms);
-      notes.add(`${name}: ${kernels.map(([kernel, { ms, count }]) => `${kernel} ${figure(ms)} ms in ${count}`).join(', ')}`);
+      notes.add(
+        `${name}: ${kernels.map(([kernel, { ms, count }]) => `${kernel} ${figure(ms)} ms in ${count}`).join(', ')}`,
+      );
     }
     printTable('Generated cases on WebGPU: Weft / onnxruntime-web', rows);
     const mean = Math.exp(ratios.reduce((sum, ratio) => sum + Math.log(ratio), 0) / ratios.length);
-    console.log(`Geometric mean ${times(mean)}, lowest ${times(Math.min(...ratios))}, over ${ratios.length} of ${names.length} cases.`);
+    console.log(
+      `Geometric mean ${times(mean)}, lowest ${times(Math.min(...ratios))}, over ${ratios.length} of ${names.length} cases.`,
+    );
     console.log([adapter.description, ...notes].join('\n'));
   } finally {
     tabs.forEach((tab) => tab.close());

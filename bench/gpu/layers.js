@@ -6,7 +6,8 @@
 export const product = (d, x, depth, width) => d.op('MatMul', [x, d.weight(d.noise([depth, width], depth ** -0.5))]);
 
 /** @type {typeof product} */
-export const linear = (d, x, depth, width) => d.op('Add', [product(d, x, depth, width), d.weight(d.noise([width], 0.1))]);
+export const linear = (d, x, depth, width) =>
+  d.op('Add', [product(d, x, depth, width), d.weight(d.noise([width], 0.1))]);
 
 /** @type {typeof product} As ONNX Runtime's dynamic quantiser writes it. */
 export function int8Linear(d, x, depth, width) {
@@ -32,7 +33,10 @@ export function fourBit(d, x, depth, width, level) {
  */
 export function conv(d, x, channels, features, { side = 1, stride = 1, group = 1, gain = 1 } = {}) {
   const depth = channels / group;
-  const weights = [d.noise([features, depth, side, side], gain / Math.sqrt(depth * side * side)), d.noise([features], 0.1)];
+  const weights = [
+    d.noise([features, depth, side, side], gain / Math.sqrt(depth * side * side)),
+    d.noise([features], 0.1),
+  ];
   const attributes = { group, strides: [stride, stride], pads: Array(4).fill(side >> 1) };
   return d.op('Conv', [x, ...weights.map((values) => d.weight(values))], attributes);
 }

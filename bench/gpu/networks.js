@@ -5,7 +5,8 @@ import { conv, fourBit, linear } from './layers.js';
 /** @typedef {import('./draft.js').Float} Float */
 
 /** @type {(d: Draft, x: string, width: number) => ReturnType<Draft['finish']>} */
-const classify = (d, x, width) => d.finish(linear(d, d.op('Flatten', [d.op('GlobalAveragePool', [x])]), width, 1000), 2);
+const classify = (d, x, width) =>
+  d.finish(linear(d, d.op('Flatten', [d.op('GlobalAveragePool', [x])]), width, 1000), 2);
 
 export function resnet50() {
   const d = new Draft();
@@ -28,14 +29,28 @@ export function mobilenetV2() {
   const d = new Draft();
   const limits = [0, 6].map((limit) => d.weight(d.noise([], 0, limit)));
   /** @type {(x: string, channels: number, features: number, options?: Parameters<typeof conv>[4]) => string} */
-  const layer = (x, channels, features, options) => d.op('Clip', [conv(d, x, channels, features, { gain: 1.4, ...options }), ...limits]);
+  const layer = (x, channels, features, options) =>
+    d.op('Clip', [conv(d, x, channels, features, { gain: 1.4, ...options }), ...limits]);
   let [x, channels] = [layer(d.input('x', d.noise([1, 3, 224, 224])), 3, 32, { side: 3, stride: 2 }), 32];
-  const stages = [[1, 16, 1, 1], [6, 24, 2, 2], [6, 32, 3, 2], [6, 64, 4, 2], [6, 96, 3, 1], [6, 160, 3, 2], [6, 320, 1, 1]];
+  const stages = [
+    [1, 16, 1, 1],
+    [6, 24, 2, 2],
+    [6, 32, 3, 2],
+    [6, 64, 4, 2],
+    [6, 96, 3, 1],
+    [6, 160, 3, 2],
+    [6, 320, 1, 1],
+  ];
   for (const [expansion, features, blocks, firstStride] of stages) {
     for (let block = 0; block < blocks; block++) {
       const wide = channels * expansion;
       const expanded = expansion > 1 ? layer(x, channels, wide) : x;
-      const y = conv(d, layer(expanded, wide, wide, { side: 3, stride: block ? 1 : firstStride, group: wide }), wide, features);
+      const y = conv(
+        d,
+        layer(expanded, wide, wide, { side: 3, stride: block ? 1 : firstStride, group: wide }),
+        wide,
+        features,
+      );
       [x, channels] = [block ? d.op('Add', [x, y]) : y, features];
     }
   }
@@ -51,10 +66,18 @@ export function encoder({ tokens, width, layers, float, dense = linear }) {
   const scalar = (/** @type {number} */ value) => d.weight(d.noise([], 0, value));
   /** @type {(a: string, b: string) => string} */
   const addAndNorm = (a, b) =>
-    d.op('LayerNormalization', [d.op('Add', [a, b]), d.weight(d.noise([width], 0.1, 1)), d.weight(d.noise([width], 0.1))]);
+    d.op('LayerNormalization', [
+      d.op('Add', [a, b]),
+      d.weight(d.noise([width], 0.1, 1)),
+      d.weight(d.noise([width], 0.1)),
+    ]);
   let x = d.input('x', d.noise([1, tokens, width]));
   for (let layer = 0; layer < layers; layer++) {
-    const [q, k, v] = [[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]].map((perm) =>
+    const [q, k, v] = [
+      [0, 2, 1, 3],
+      [0, 2, 3, 1],
+      [0, 2, 1, 3],
+    ].map((perm) =>
       d.op('Transpose', [d.op('Reshape', [dense(d, x, width, width), d.longs([0, 0, heads, -1])])], { perm }),
     );
     const scores = d.op('Div', [d.op('MatMul', [q, k]), scalar(Math.sqrt(width / heads))]);
@@ -77,7 +100,8 @@ export function decoder(float, { layers, width, heads, kvHeads, head, hidden, wo
   const d = new Draft(float);
   const dense = (/** @type {string} */ x, depth = width, features = width) => fourBit(d, x, depth, features, 4);
   /** @type {(name: string, length: string) => string} */
-  const tokens = (name, length) => d.input(name, { type: 'int64', data: new BigInt64Array(), dims: [1, 0] }, [1, length]);
+  const tokens = (name, length) =>
+    d.input(name, { type: 'int64', data: new BigInt64Array(), dims: [1, 0] }, [1, length]);
   const mask = tokens('attention_mask', 'total');
   const last = d.op('Cast', [d.op('Sub', [d.op('ReduceSum', [mask, d.longs([1])]), d.longs([1])])], { to: 6 });
   const total = d.op('Cast', [d.op('Gather', [d.op('Shape', [mask]), d.longs([1], [])])], { to: 6 });
@@ -88,11 +112,18 @@ export function decoder(float, { layers, width, heads, kvHeads, head, hidden, wo
   /** @param {string} change */
   function add(change) {
     const names = [undefined, '', '', undefined];
-    [normed, , , x] = d.node('com.microsoft.SkipSimplifiedLayerNormalization', [x, change, gain()], { epsilon: 1e-5 }, names);
+    [normed, , , x] = d.node(
+      'com.microsoft.SkipSimplifiedLayerNormalization',
+      [x, change, gain()],
+      { epsilon: 1e-5 },
+      names,
+    );
   }
   for (let layer = 0; layer < layers; layer++) {
     const names = [`key.${layer}`, `value.${layer}`];
-    const past = names.map((name) => d.input(`past.${name}`, d.noise([1, kvHeads, 0, head]), [1, kvHeads, 'seen', head]));
+    const past = names.map((name) =>
+      d.input(`past.${name}`, d.noise([1, kvHeads, 0, head]), [1, kvHeads, 'seen', head]),
+    );
     const present = names.map((name) => `present.${name}`);
     d.graph.outputs.push(...present.map((name) => ({ name, type: float, shape: [1, kvHeads, 'total', head] })));
     const inputs = [dense(normed, width, (heads + 2 * kvHeads) * head), '', '', ...past, last, total, ...turns];

@@ -8,7 +8,11 @@ import { ensureFolder, fingerprint } from '../../scripts/lib/fresh.js';
 import { inCache, inRoot } from '../../scripts/lib/paths.js';
 import { run, say } from '../../scripts/lib/process.js';
 
-const PEER_FILES = ['ort.webgpu.min.mjs', 'ort-wasm-simd-threaded.asyncify.mjs', 'ort-wasm-simd-threaded.asyncify.wasm'];
+const PEER_FILES = [
+  'ort.webgpu.min.mjs',
+  'ort-wasm-simd-threaded.asyncify.mjs',
+  'ort-wasm-simd-threaded.asyncify.wasm',
+];
 
 const SCRIPT = `#!/bin/sh
 # sh run.sh [FILTER...] [--rounds N] [--profile]
@@ -35,7 +39,8 @@ async function runtimes({ peer, dawn }) {
   await ensureFolder(folder, fingerprint([...peerFiles, join(dawn, '.stamp')], process.version), async () => {
     say('Compressing Node, Dawn and onnxruntime-web (a few minutes, once)');
     const isForAnotherSystem = (/** @type {string} */ path) =>
-      /\.(node|dll)$/.test(path) && !path.includes(process.platform === 'darwin' ? 'darwin' : `${process.platform}-${process.arch}`);
+      /\.(node|dll)$/.test(path) &&
+      !path.includes(process.platform === 'darwin' ? 'darwin' : `${process.platform}-${process.arch}`);
     cpSync(dawn, join(files, 'dawn'), { recursive: true, filter: (path) => !isForAnotherSystem(path) });
     peerFiles.forEach((path) => cpSync(path, join(files, 'peer', basename(path))));
     copyFileSync(process.execPath, join(files, 'node'));
@@ -53,7 +58,8 @@ export async function pack(out, folders) {
   mkdirSync(files, { recursive: true });
   copyFileSync(await runtimes(folders), join(out, 'runtimes.tar.xz'));
   // The benchmark runs on one thread, and needs no types.
-  const isNeeded = (/** @type {string} */ path) => !/threads|tract|types/.test(basename(path)) || dirname(path) !== folders.weft;
+  const isNeeded = (/** @type {string} */ path) =>
+    !/threads|tract|types/.test(basename(path)) || dirname(path) !== folders.weft;
   cpSync(folders.weft, join(files, 'weft'), { recursive: true, filter: isNeeded });
   const entryPoints = [inRoot('bench', 'gpu', 'main.js'), inRoot('bench', 'device-process.js')];
   await build({ entryPoints, entryNames: '[name]', outdir: files, bundle: true, platform: 'node', format: 'esm' });

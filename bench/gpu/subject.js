@@ -45,12 +45,21 @@ export async function open(name, provider) {
   session = undefined;
   const { make, prompt, tokens = 0 } = CASES[name];
   const { model, feeds: values } = make();
-  const tensors = Object.entries(values).map(([name, { type, data, dims }]) => [name, Reflect.construct(ort.Tensor, [type, data, dims])]);
+  const tensors = Object.entries(values).map(([name, { type, data, dims }]) => [
+    name,
+    Reflect.construct(ort.Tensor, [type, data, dims]),
+  ]);
   const feeds = Object.fromEntries(tensors);
   const caches = Object.keys(feeds).filter((name) => name.startsWith('past') && provider === 'webgpu');
-  const preferredOutputLocation = Object.fromEntries(caches.map((name) => [name.replace('past', 'present'), /** @type {const} */ ('gpu-buffer')]));
+  const preferredOutputLocation = Object.fromEntries(
+    caches.map((name) => [name.replace('past', 'present'), /** @type {const} */ ('gpu-buffer')]),
+  );
   const begin = performance.now();
-  const opened = (session = await ort.InferenceSession.create(model, { executionProviders: [provider], preferredOutputLocation, logSeverityLevel: 3 }));
+  const opened = (session = await ort.InferenceSession.create(model, {
+    executionProviders: [provider],
+    preferredOutputLocation,
+    logSeverityLevel: 3,
+  }));
   runOnce = async () => {
     if (prompt) return generate(opened, feeds, [prompt, ...Array(tokens).fill(1)]);
     const start = performance.now();
@@ -60,13 +69,18 @@ export async function open(name, provider) {
   const firstMs = performance.now() - begin;
   /** @type {{ opType: string, reason?: string }[]} */
   const placement = Reflect.get(opened, 'placement') ?? [];
-  return { firstMs, declined: placement.filter(({ reason }) => reason).map(({ opType, reason }) => `${opType}: ${reason}`) };
+  return {
+    firstMs,
+    declined: placement.filter(({ reason }) => reason).map(({ opType, reason }) => `${opType}: ${reason}`),
+  };
 }
 
 export async function result() {
   const { y } = await runOnce();
   const { buffer, byteOffset } = /** @type {Float32Array} */ (y.data);
-  return y.type === 'float16' ? Float32Array.from(new Uint16Array(buffer, byteOffset, y.size), halfToNumber) : new Float32Array(buffer, byteOffset, y.size);
+  return y.type === 'float16'
+    ? Float32Array.from(new Uint16Array(buffer, byteOffset, y.size), halfToNumber)
+    : new Float32Array(buffer, byteOffset, y.size);
 }
 
 /**
@@ -83,7 +97,9 @@ export async function time(budgetMs) {
 export async function profile() {
   session?.startProfiling();
   await runOnce();
-  const events = /** @type {{ cat: string, dur: number, args: { kernel: string } }[]} */ (/** @type {unknown} */ (session?.endProfiling()));
+  const events = /** @type {{ cat: string, dur: number, args: { kernel: string } }[]} */ (
+    /** @type {unknown} */ (session?.endProfiling())
+  );
   /** @type {Record<string, { ms: number, count: number }>} */
   const kernels = {};
   for (const { dur, args } of events.filter(({ cat }) => cat === 'Node')) {

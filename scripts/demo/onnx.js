@@ -42,17 +42,28 @@ const tensor = ({ name, type, shape, bytes }) => message({ 1: shape, 2: TYPES[ty
 /** @param {[string, number | number[]]} entry */
 function attribute([name, value]) {
   if (Array.isArray(value)) return message({ 1: name, 8: value, 20: INTS });
-  return message(Number.isInteger(value) ? { 1: name, 3: value, 20: INT } : { 1: name, 2: Float32Array.of(value), 20: FLOAT });
+  return message(
+    Number.isInteger(value) ? { 1: name, 3: value, 20: INT } : { 1: name, 2: Float32Array.of(value), 20: FLOAT },
+  );
 }
 
 /** @param {Node} node It is named after its first output. */
 const node = ({ op, domain, inputs, outputs, attributes = {} }) =>
-  message({ 1: inputs, 2: outputs, 3: outputs[0], 4: op, 5: Object.entries(attributes).map(attribute), 7: domain ?? [] });
+  message({
+    1: inputs,
+    2: outputs,
+    3: outputs[0],
+    4: op,
+    5: Object.entries(attributes).map(attribute),
+    7: domain ?? [],
+  });
 
 /** @param {{ name: string, inputs: Port[], outputs: Port[], nodes: Node[], weights?: Weight[] }} graph */
 export function encodeModel({ name, inputs, outputs, nodes, weights = [] }) {
   const ports = { 11: inputs.map(valueInfo), 12: outputs.map(valueInfo) };
   const graph = message({ 1: nodes.map(node), 2: name, 5: weights.map(tensor), ...ports });
-  const domains = [...new Set(nodes.flatMap(({ domain }) => domain ?? []))].map((domain) => message({ 1: domain, 2: 1 }));
+  const domains = [...new Set(nodes.flatMap(({ domain }) => domain ?? []))].map((domain) =>
+    message({ 1: domain, 2: 1 }),
+  );
   return message({ 1: IR_VERSION, 7: graph, 8: [message({ 2: OPSET }), ...domains] });
 }

@@ -16,7 +16,10 @@ describe('WebGPU in Firefox', { skip: lacksGpuFirefox }, () => {
     const check = async (folder) => {
       const { checkKernels, spy } = await import('/tests/webgpu/page.js');
       const { shaders } = spy();
-      return { faults: await checkKernels(folder, {}), usesF16: shaders.some((shader) => shader.includes('enable f16')) };
+      return {
+        faults: await checkKernels(folder, {}),
+        usesF16: shaders.some((shader) => shader.includes('enable f16')),
+      };
     };
     assert.deepEqual(await (await site.open()).evaluate(check, await models()), { faults: [], usesF16: true });
   });
@@ -28,12 +31,16 @@ describe('WebGPU in Firefox', { skip: lacksGpuFirefox }, () => {
       const caches = session.inputNames.filter((name) => name.startsWith('past'));
       let [seen, results] = [0, {}];
       for (const length of [37, 1, 1]) {
-        const past = (name) => results[name.replace('past', 'present')] ?? new ort.Tensor('float16', new Uint16Array(), [1, 1, 0, 64]);
+        const past = (name) =>
+          results[name.replace('past', 'present')] ?? new ort.Tensor('float16', new Uint16Array(), [1, 1, 0, 64]);
         const ids = row(Array.from({ length }, () => (++seen * 31) % 512));
         const feeds = Object.fromEntries(caches.map((name) => [name, past(name)]));
         results = await session.run({ ...feeds, input_ids: ids, attention_mask: row(Array(seen).fill(1)) });
       }
-      return { logits: Array.from(results.y.data), providers: [...new Set(session.placement.map(({ provider }) => provider))] };
+      return {
+        logits: Array.from(results.y.data),
+        providers: [...new Set(session.placement.map(({ provider }) => provider))],
+      };
     }
     const page = await site.open();
     const [gpu, cpu] = [await page.evaluate(generate, 'webgpu'), await page.evaluate(generate, 'wasm')];

@@ -16,16 +16,19 @@ test('a long run is sent in parts, and can be cancelled between them', async () 
     const { submit: whole, mapAsync } = await during(() => session.run({ x }));
     const [controller, { onSubmittedWorkDone }] = [new AbortController(), GPUQueue.prototype];
     GPUQueue.prototype.onSubmittedWorkDone = async function () {
-      controller.abort(new Error('enough'));
       await new Promise((resolve) => setTimeout(resolve, 100));
+      controller.abort(new Error('enough'));
       return onSubmittedWorkDone.call(this);
     };
     let error;
-    const { submit: cut } = await during(async () => (error = await failure(session.run({ x }, { signal: controller.signal }))));
-    const { submit: again } = await during(() => session.run({ x }));
-    return { whole, mapAsync, error, isCut: cut < whole, again, ran: groups > 0 };
+    // The next run waits for the cancelled one to end.
+    const { submit: both } = await during(async () => {
+      error = await failure(session.run({ x }, { signal: controller.signal }));
+      await session.run({ x });
+    });
+    return { whole, mapAsync, error, cancelled: both - whole, ran: groups > 0 };
   });
-  assert.deepEqual(found, { whole: 40, mapAsync: 1, error: 'Error: enough', isCut: true, again: 40, ran: true });
+  assert.deepEqual(found, { whole: 40, mapAsync: 1, error: 'Error: enough', cancelled: 18, ran: true });
 });
 
 test('a run that loses the device is sent again in shorter parts, and after a second loss goes to the CPU', async () => {
@@ -62,9 +65,15 @@ test('tuning follows the first result, keeps the fastest tile for the adapter, a
   const found = await inPage(async ({ load, list, watch }) => {
     const [codes, pipelines] = [new Map(), new Map()];
     watch(GPUDevice, 'createShaderModule', (_, module, { code }) => codes.set(module, code));
-    watch(GPUDevice, 'createComputePipelineAsync', (_, made, { compute }) => made.then((one) => pipelines.set(one, codes.get(compute.module))));
+    watch(GPUDevice, 'createComputePipelineAsync', (_, made, { compute }) =>
+      made.then((one) => pipelines.set(one, codes.get(compute.module))),
+    );
     let [slices, trials, device] = [];
-    watch(GPUComputePassEncoder, 'setPipeline', (_, __, one) => (slices = Number(/SLICES = (\d+)/.exec(pipelines.get(one))[1])));
+    watch(
+      GPUComputePassEncoder,
+      'setPipeline',
+      (_, __, one) => (slices = Number(/SLICES = (\d+)/.exec(pipelines.get(one))[1])),
+    );
     // The clock says that a tile is the faster the fewer its slices.
     const timed = new Set();
     GPUCommandEncoder.prototype.resolveQuerySet = function (...[, , , target]) {
@@ -92,22 +101,39 @@ test('tuning follows the first result, keeps the fastest tile for the adapter, a
     }
 
     const onSoftware = await trialsOf({});
-    Object.defineProperty(GPUDevice.prototype, 'adapterInfo', { value: { vendor: 'some maker', isFallbackAdapter: false } });
+    Object.defineProperty(GPUDevice.prototype, 'adapterInfo', {
+      value: { vendor: 'some maker', isFallbackAdapter: false },
+    });
     ort.env.webgpu.device.destroy();
     const turnedOff = await trialsOf({ autotune: false });
     const session = await load('weighted');
     const first = await run(session);
     const beforeFirst = trials;
-    while (trials === 0 || (await run(session)).slices === first.slices || slices > Math.min(...timed) || trials < 2 * timed.size) {
+    while (
+      trials === 0 ||
+      (await run(session)).slices === first.slices ||
+      slices > Math.min(...timed) ||
+      trials < 2 * timed.size
+    ) {
       await pause(100);
     }
     await pause(300);
     const [tuned, fewest] = [await run(session), Math.min(...timed)];
     ort.env.webgpu.device.destroy();
     const later = await trialsOf({});
-    return { onSoftware, turnedOff, beforeFirst, later, ys: [first.y, tuned.y], slices: [first.slices, tuned.slices, slices, fewest] };
+    return {
+      onSoftware,
+      turnedOff,
+      beforeFirst,
+      later,
+      ys: [first.y, tuned.y],
+      slices: [first.slices, tuned.slices, slices, fewest],
+    };
   });
-  const { slices: [initial, tuned, onNewDevice, fewest], ...rest } = found;
+  const {
+    slices: [initial, tuned, onNewDevice, fewest],
+    ...rest
+  } = found;
   assert.deepEqual(rest, { onSoftware: 0, turnedOff: 0, beforeFirst: 0, later: 0, ys: [6, 6] });
   assert.ok(fewest < initial);
   assert.deepEqual([tuned, onNewDevice], [fewest, fewest]);
