@@ -39,7 +39,7 @@ pub struct Tunable {
 pub struct Tactics<'a> {
     pub tuning: Tuning,
     pub choices: &'a Choices,
-    /// Whether a run of the session has lost a device.
+    /// Whether an earlier device of the session's crashed.
     pub is_cautious: bool,
 }
 

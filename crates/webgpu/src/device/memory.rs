@@ -157,15 +157,15 @@ enum Key {
 /// The buffers that a session's plans share. Those run one at a time, and hold the buffers that they use.
 pub struct Pool {
     pub gpu: Rc<Gpu>,
-    /// Whether a run lost the session's earlier device, and whether one has lost this.
+    /// Whether an earlier device of the session's crashed.
     pub is_cautious: bool,
-    pub has_crashed: Cell<bool>,
+    pub has_crashed_in_run: Cell<bool>,
     known: RefCell<HashMap<Key, Weak<Memory>>>,
 }
 
 impl Pool {
     pub fn new(gpu: Rc<Gpu>, is_cautious: bool) -> Rc<Pool> {
-        Rc::new(Pool { gpu, is_cautious, has_crashed: Cell::default(), known: RefCell::default() })
+        Rc::new(Pool { gpu, is_cautious, has_crashed_in_run: Cell::default(), known: RefCell::default() })
     }
 
     fn find(&self, key: Key, make: &mut dyn FnMut() -> Result<Rc<Memory>>) -> Result<Rc<Memory>> {

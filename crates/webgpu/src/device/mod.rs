@@ -99,9 +99,10 @@ impl Backend for WebGpu {
     fn recover(&self) -> LocalFuture<'_, Result<()>> {
         Box::pin(async {
             let old = self.pool.borrow().clone();
-            ensure!(!(old.is_cautious && old.has_crashed.get()), "shorter submits did not prevent that");
+            ensure!(!(old.is_cautious && old.has_crashed_in_run.get()), "shorter submits did not prevent that");
             let gpu = Gpu::acquire(&JsValue::UNDEFINED, &self.settings.flags).await?;
-            *self.pool.borrow_mut() = Pool::new(gpu, old.is_cautious || old.has_crashed.get());
+            // A run that reads nothing back ends before its work does, so even a loss between runs may be its doing.
+            *self.pool.borrow_mut() = Pool::new(gpu, old.is_cautious || old.gpu.has_crashed());
             Ok(())
         })
     }

@@ -82,7 +82,7 @@ impl Prepared {
         match self.fly(shared, (inputs, wants), start.is_some() && pool.gpu.has_timestamps, context).await {
             Ok((flight, mapped)) => Ok(self.collect(&flight, mapped, wants, start, context)?),
             Err(fault) => {
-                pool.has_crashed.set(pool.gpu.has_crashed());
+                pool.has_crashed_in_run.set(pool.gpu.has_crashed());
                 pool.forget();
                 self.bound.take();
                 Err(fault)
