@@ -1,7 +1,8 @@
 //! The part of planning that every backend shares: real shapes for a segment, with its shape arithmetic done.
 //!
 //! A segment is a graph in which every shape follows from the inputs' shapes and from the elements of a few small
-//! inputs, its guards. A plan is good for as long as those stay the same.
+//! inputs, its guards. A plan is good for as long as those stay the same. When they change, as a KV cache's length
+//! does with every token, only the nodes that the change reaches are worked out again.
 
 use crate::{Context, Fact, Graph, Node, Operand, Prim, Result, Tensor, infer, reference};
 use std::borrow::Cow;
@@ -17,6 +18,15 @@ pub struct Specialized<'a> {
     pub facts: Vec<Cow<'a, Fact>>,
     /// For each node, whether it has work left for the run.
     pub live: Vec<bool>,
+    /// For each value, whether its fact may differ from what the previous plan was made from.
+    pub changed: Vec<bool>,
+}
+
+/// The facts that were last worked out, for the values that have any beyond the graph's own.
+#[derive(Default)]
+struct Known {
+    facts: Vec<Option<Fact>>,
+    wanted: Vec<bool>,
 }
 
 /// What a plan depends on.
@@ -43,11 +53,12 @@ pub struct Plans<Plan> {
     /// The latest is first.
     recent: Vec<(Signature, Plan)>,
     most: usize,
+    known: Known,
 }
 
 impl<Plan> Plans<Plan> {
     pub fn new(graph: &Graph) -> Plans<Plan> {
-        Plans { decides_shapes: decides_shapes(graph), recent: Vec::new(), most: CACHED_PLANS }
+        Plans { decides_shapes: decides_shapes(graph), recent: Vec::new(), most: CACHED_PLANS, known: Known::default() }
     }
 
     /// For plans that are costly to hold: keeps no more than `most`, which is at least one.
@@ -75,7 +86,10 @@ impl<Plan> Plans<Plan> {
                     .collect(),
                 wanted: wanted.to_vec(),
             };
-            let plan = make(specialize(graph, &self.decides_shapes, &signature, context)?)?;
+            // After an error nothing is known.
+            let mut known = std::mem::take(&mut self.known);
+            let plan = make(specialize(graph, &self.decides_shapes, &signature, &mut known, context)?)?;
+            self.known = known;
             self.recent.truncate(self.most - 1);
             self.recent.insert(0, (signature, plan));
         }
@@ -98,21 +112,34 @@ fn specialize<'a>(
     graph: &'a Graph,
     decides: &[bool],
     signature: &Signature,
+    known: &'a mut Known,
     context: Context,
 ) -> Result<Specialized<'a>> {
-    let mut facts: Vec<Cow<Fact>> = graph.facts.iter().map(Cow::Borrowed).collect();
+    let is_new = known.wanted != signature.wanted || known.facts.is_empty();
+    if is_new {
+        *known = Known { facts: vec![None; graph.facts.len()], wanted: signature.wanted.clone() };
+    }
+    let (facts, mut changed) = (&mut known.facts, vec![is_new; graph.facts.len()]);
+    let set = |slot: &mut Option<Fact>, fact: Fact| slot.replace(fact) != *slot;
     for ((&input, shape), guard) in graph.inputs.iter().zip(&signature.shapes).zip(&signature.guards) {
-        facts[input.0] = Cow::Owned(Fact { constant: guard.clone(), ..Fact::fixed(graph.fact(input).dtype, shape) });
+        let fact = Fact { constant: guard.clone(), ..Fact::fixed(graph.fact(input).dtype, shape) };
+        changed[input.0] = set(&mut facts[input.0], fact);
     }
     let roots = graph.wanted_outputs(&signature.wanted);
     let needed = graph.needed_by(&roots);
     for node in graph.nodes.iter().filter(|node| node.outputs.iter().any(|output| needed[output.0])) {
-        let inputs: Vec<&Fact> = node.inputs.iter().map(|input| &*facts[input.0]).collect();
+        if !is_new && !node.inputs.iter().any(|input| changed[input.0]) {
+            continue;
+        }
+        let inputs: Vec<&Fact> =
+            node.inputs.iter().map(|&input| facts[input.0].as_ref().unwrap_or(graph.fact(input))).collect();
         let outputs = resolve(node, &inputs, decides).map_err(|error| context.blame(node.origin, error))?;
         for (output, fact) in node.outputs.iter().zip(outputs) {
-            facts[output.0] = Cow::Owned(fact);
+            changed[output.0] = set(&mut facts[output.0], fact);
         }
     }
+    let facts: Vec<Cow<Fact>> =
+        known.facts.iter().zip(&graph.facts).map(|(fact, own)| Cow::Borrowed(fact.as_ref().unwrap_or(own))).collect();
 
     let mut read = vec![false; facts.len()];
     roots.iter().for_each(|root| read[root.0] = true);
@@ -121,7 +148,7 @@ fn specialize<'a>(
         *live = node.outputs.iter().any(|output| read[output.0] && facts[output.0].constant.is_none());
         node.inputs.iter().for_each(|input| read[input.0] |= *live);
     }
-    Ok(Specialized { facts, live })
+    Ok(Specialized { facts, live, changed })
 }
 
 fn resolve(node: &Node, inputs: &[&Fact], decides: &[bool]) -> Result<Vec<Fact>> {
