@@ -4,6 +4,7 @@
 //! their blocks is scaled to 16-bit integers, which multiply the codes directly. That rounds an input by at most one
 //! part in 65,000 of the largest in its block.
 
+use super::extent;
 use super::math::constant;
 use super::nibbles::CHUNK;
 use super::product::Panels;
@@ -123,8 +124,13 @@ impl Blocks<'_> {
     ) {
         let (blocks, chunks) = (terms.len(), if SHORT { 1 } else { self.layout.block_bytes() / 16 });
         let (end, default_zero) = (first + output.len(), self.layout.default_zero());
-        assert!(end * blocks * chunks * 16 <= self.codes.len() && blocks * chunks * PARTS <= integers.len());
-        assert!(end * blocks <= self.scales.len() && self.zeros.is_none_or(|zeros| end * blocks <= zeros.len()));
+        assert!(
+            extent([end, blocks, chunks, 16]) <= self.codes.len() && extent([blocks, chunks, PARTS]) <= integers.len()
+        );
+        assert!(
+            extent([end, blocks]) <= self.scales.len()
+                && self.zeros.is_none_or(|zeros| extent([end, blocks]) <= zeros.len())
+        );
         let (zeros, zero_step) = self.zeros.map_or((&raw const default_zero, 0), |zeros| (zeros.as_ptr(), 1));
         let half = output.len().div_ceil(2);
         for column in 0..half {

@@ -1,5 +1,6 @@
 //! Windows that treat each channel alone, on channels-last data: depthwise convolution and pooling.
 
+use super::extent;
 use super::product::Rows;
 use super::simd::Vector;
 
@@ -25,7 +26,10 @@ pub enum Combine<'a> {
 pub fn slide(pixels: Rows, combine: Combine, channels: usize, output: &mut [f32]) {
     let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0) as u64;
     assert!(furthest(pixels.starts) + furthest(pixels.taps) + pixels.depth as u64 <= pixels.words.len() as u64);
-    assert!(pixels.depth == channels.next_multiple_of(CHANNEL_GROUP) && pixels.starts.len() * channels <= output.len());
+    assert!(
+        pixels.depth == channels.next_multiple_of(CHANNEL_GROUP)
+            && extent([pixels.starts.len(), channels]) <= output.len()
+    );
     // SAFETY: the assertions above, and the slicing of the weights.
     unsafe {
         match combine {

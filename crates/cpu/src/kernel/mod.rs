@@ -19,3 +19,9 @@ pub mod product;
 pub mod rows;
 pub mod simd;
 pub mod winograd;
+
+/// The product of `factors`, for a bounds check: where 32 bits would wrap, it stays larger than any slice.
+#[inline(always)]
+fn extent<const N: usize>(factors: [usize; N]) -> usize {
+    factors.into_iter().fold(1, usize::saturating_mul)
+}

@@ -4,6 +4,7 @@
 //! The sums start from what makes the zero point 8. Any other zero point is a correction, in floats, afterwards.
 
 use super::blockwise::{Blocks, STRETCH};
+use super::extent;
 use super::math::constant;
 use super::product::Arithmetic;
 use super::simd::Vector;
@@ -150,8 +151,11 @@ impl Blocks<'_> {
     fn column_quads<const WIDE: bool, const PLAIN: bool>(&self, row: &[Chunk], first: usize, output: &mut [f32]) {
         let (blocks, shift) = (self.layout.blocks(), if PLAIN { 0 } else { self.chunk_bits() });
         let (end, zeros) = (first + output.len(), self.zeros.filter(|_| !PLAIN));
-        assert!((end * blocks * 16) << shift <= self.codes.len() && row.len() <= blocks << shift);
-        assert!(end * blocks <= self.scales.len() && zeros.is_none_or(|zeros| end * blocks <= zeros.len()));
+        assert!(extent([end, blocks, 16, 1 << shift]) <= self.codes.len() && row.len() <= blocks << shift);
+        assert!(
+            extent([end, blocks]) <= self.scales.len()
+                && zeros.is_none_or(|zeros| extent([end, blocks]) <= zeros.len())
+        );
         let (mask, ones) = (constant!(f32::from_bits(0x0f0f_0f0f)), constant!(ONES));
         let quarter = output.len().div_ceil(4);
         for column in 0..quarter {

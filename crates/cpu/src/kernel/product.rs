@@ -3,6 +3,7 @@
 //! Everything counts in 32-bit words. A word of a row is one float, two 16-bit integers or four bytes, and is spread
 //! over a vector whose lanes are four columns.
 
+use super::extent;
 use super::simd::{HAS_BYTE_DOT, Vector};
 use std::mem::MaybeUninit;
 
@@ -127,12 +128,12 @@ impl<'a> Columns<'a> {
 /// Writes `rows` times `columns` to rows of `output` that are `stride` words apart.
 pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize) {
     let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0) as u64;
-    let column_bytes = rows.taps.len() * rows.depth * columns.arithmetic.column_bytes();
+    let column_bytes = extent([rows.taps.len(), rows.depth, columns.arithmetic.column_bytes()]);
     let panels = Panels::new(columns.count);
     assert!(!rows.starts.is_empty() && columns.count > 0);
     assert!(furthest(rows.starts) + furthest(rows.taps) + rows.depth as u64 <= rows.words.len() as u64);
-    assert!(column_bytes * panels.padded_columns() <= columns.packed.len());
-    assert!((rows.starts.len() - 1) * stride + columns.count <= output.len());
+    assert!(extent([column_bytes, panels.padded_columns()]) <= columns.packed.len());
+    assert!(extent([rows.starts.len() - 1, stride]).saturating_add(columns.count) <= output.len());
 
     let is_tall = rows.starts.len() >= TALL && has_many_registers();
     let widens = columns.arithmetic == Arithmetic::Pairs

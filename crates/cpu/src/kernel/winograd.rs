@@ -1,6 +1,7 @@
 //! The transforms of Winograd's F(4×4, 3×3), which gets sixteen outputs from 36 products where a direct convolution
 //! takes 144. Its interpolation points are 0, ±1, ±2 and infinity.
 
+use super::extent;
 use super::math::constant;
 use super::simd::Vector;
 
@@ -137,8 +138,11 @@ fn pass<const RESULTS: usize>(
     channels: usize,
     transform: impl Fn([Vector; PATCH]) -> [Vector; RESULTS],
 ) {
-    let reach =
-        |layout: Lines, items: usize| (lines - 1) * layout.line_step + (items - 1) * layout.item_step + channels;
+    let reach = |layout: Lines, items: usize| {
+        extent([lines - 1, layout.line_step])
+            .saturating_add(extent([items - 1, layout.item_step]))
+            .saturating_add(channels)
+    };
     assert!(channels.is_multiple_of(4) && reach(from, PATCH) <= source.len() && reach(to, RESULTS) <= target.len());
     for line in 0..lines {
         for channel in (0..channels).step_by(4) {
