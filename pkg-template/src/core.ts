@@ -3,6 +3,7 @@ import makeGlue from '../generated/core-factory.js';
 import type * as Glue from '../generated/core.js';
 import makeThreadedGlue from '../generated/threaded-factory.js';
 import { InternalError } from './errors.js';
+import { Residents } from './resident.js';
 import { Helpers, type ThreadRequest } from './threads.js';
 import type { Tensor } from './types/tensor.js';
 
@@ -27,6 +28,7 @@ const isTrap = (error: unknown): boolean =>
   ['RuntimeError', 'RangeError', 'InternalError'].includes((error as Error | undefined)?.name as string);
 
 export class Core {
+  readonly residents: Residents = new Residents(this);
   private hasTrapped = false;
   private successor?: Promise<Core>;
 

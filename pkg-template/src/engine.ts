@@ -2,6 +2,7 @@
 import type * as Glue from '../generated/core.js';
 import type { Core, HostTensor } from './core.js';
 import { failAfter, InternalError } from './errors.js';
+import { type Held, type Stored, WorkingSet } from './resident.js';
 import type { DeviceLocation } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import { nextTask } from './waiting.js';
@@ -31,7 +32,7 @@ export interface OnDevice extends Omit<HostTensor, 'data'> {
 
 export interface Job {
   /** One for each input, in order. */
-  feeds: (HostTensor | OnDevice)[];
+  feeds: (HostTensor | OnDevice | Held)[];
   /** Indices of outputs. */
   fetches: Uint32Array;
   /** One for each fetch. */
@@ -39,6 +40,8 @@ export interface Job {
   /** Milliseconds of work between turns of the event loop. */
   slice: number;
   isProfiled: boolean;
+  /** Whether large results are to stay in wasm memory. Only for an engine that `canKeep` them. */
+  keeps?: boolean;
 }
 
 /** One step of a run, with times in milliseconds. */
@@ -53,7 +56,7 @@ export interface Step {
 }
 
 export interface Outcome {
-  outputs: (HostTensor & Partial<OnDevice>)[];
+  outputs: ((HostTensor & Partial<OnDevice>) | Held)[];
   steps?: Step[];
 }
 
@@ -66,6 +69,8 @@ export interface Engine {
   readonly description: Description;
   /** Where its feeds and outputs may lie, besides plain memory. */
   readonly locations?: readonly DeviceLocation[];
+  /** Whether it takes `Held` feeds, and can give such results. */
+  readonly canKeep?: boolean;
   /** One at a time. */
   run(job: Job, cancellable: Cancellable): Outcome | Promise<Outcome>;
   findDifference?(
@@ -113,11 +118,13 @@ export async function parseModel(core: Core, bytes: Uint8Array, load: FileLoader
 }
 
 export class LocalEngine implements Engine {
+  readonly canKeep = true;
   readonly description: Description;
 
   private constructor(
     private readonly guard: Guard,
     private readonly session: Glue.InferenceSession,
+    private readonly workingSet: WorkingSet,
   ) {
     this.description = this.call(() => session.describe());
   }
@@ -128,17 +135,20 @@ export class LocalEngine implements Engine {
 
   static from(core: Core, model: Glue.Model, options: EngineOptions): LocalEngine {
     const session = core.call(({ InferenceSession }) => InferenceSession.create(model, options));
-    return new LocalEngine(new Guard(core), session);
+    return new LocalEngine(new Guard(core), session, new WorkingSet(core.residents));
   }
 
   /** A run that ends within its first slice makes no promise. */
   run(job: Job, cancellable: Cancellable): Outcome | Promise<Outcome> {
-    const outputs = this.call(() => this.session.run(job.feeds, job.fetches, job.targets, job.slice, job.isProfiled));
+    const { fetches, targets, slice, isProfiled, keeps = false } = job;
+    const feeds = this.workingSet.admit(job.feeds);
+    const outputs = this.call(() => this.session.run(feeds, fetches, targets, slice, isProfiled, keeps));
     return outputs ? this.finish(job, outputs) : this.continue(job, cancellable.signal);
   }
 
   release(): void {
     this.guard.unlessFailed(() => this.session.free());
+    this.workingSet.clear();
   }
 
   private async continue(job: Job, signal: AbortSignal): Promise<Outcome> {
@@ -151,7 +161,8 @@ export class LocalEngine implements Engine {
     }
   }
 
-  private finish({ isProfiled }: Job, outputs: HostTensor[]): Outcome {
+  private finish({ isProfiled }: Job, results: (HostTensor | Stored)[]): Outcome {
+    const outputs = results.map((result) => ('storage' in result ? this.workingSet.adopt(result) : result));
     return { outputs, steps: isProfiled ? this.call(() => this.session.takeSteps()) : undefined };
   }
 

@@ -67,10 +67,9 @@ export class EngineWorker {
   }
 }
 
-function writeInto(target: HostTensor['data'], { data }: HostTensor): HostTensor['data'] {
-  if (Array.isArray(target)) return Object.assign(target, data);
-  bytesOf(target).set(bytesOf(data as ArrayBufferView));
-  return target;
+function writeInto(target: HostTensor['data'], { data }: HostTensor): void {
+  if (Array.isArray(target)) Object.assign(target, data);
+  else bytesOf(target).set(bytesOf(data as ArrayBufferView));
 }
 
 /** Copied, since dims may be wrapped in a framework's Proxy. What is not an array is left for the core to refuse. */
@@ -101,7 +100,7 @@ class RemoteEngine implements Engine {
       .finally(() => signal.removeEventListener('abort', cancel));
     signal.throwIfAborted();
     job.targets?.forEach((target, index) => {
-      if (target?.data) outputs[index].data = writeInto(target.data, outputs[index]);
+      if (target?.data) writeInto(target.data, outputs[index] as HostTensor);
     });
     for (const step of steps ?? []) {
       step.start += clockOffset;

@@ -2,7 +2,7 @@
 import { checkOptions, checkSignal, detached, isDetached, isObject, oneOf, show, wrong } from './checks.js';
 import { copyOf } from './elements.js';
 import type { Log } from './log.js';
-import { isDeviceLocation } from './tensor.js';
+import { fromResident, isDeviceLocation, unread } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import type { Tensor } from './types/tensor.js';
 
@@ -22,7 +22,7 @@ const isTensor = (value: unknown): value is Tensor =>
 
 function checkAttached(role: string, name: string, tensor: Tensor): void {
   const { location, dims } = tensor;
-  if (isDeviceLocation(location) || location === 'none' || !isDetached(tensor.data)) return;
+  if (isDeviceLocation(location) || location === 'none' || unread(tensor) || !isDetached(tensor.data)) return;
   const size = Array.isArray(dims) ? dims.reduce((product, length) => product * length, 1) : 0;
   throw detached(`The ${role} ${show(name)}`, size ? ` Its dims need data of length ${size}, not 0.` : '');
 }
@@ -62,8 +62,8 @@ export class Run {
   keepFeeds(): void {
     this.feeds = this.feeds.map((feed) => {
       if (isDeviceLocation(feed.location)) return feed;
-      const { type, dims, data } = feed;
-      return { type, dims: dims?.slice?.(), data: copyOf(data) } as unknown as Tensor;
+      const [type, dims, resident] = [feed.type, feed.dims?.slice?.(), unread(feed)?.share()];
+      return (resident ? fromResident({ type, dims, resident }) : { type, dims, data: copyOf(feed.data) }) as Tensor;
     });
   }
 }

@@ -3,6 +3,7 @@ import { checkCallback, checkChoice, isCount, isObject, show, wrong } from './ch
 import * as elements from './elements.js';
 import { readImage } from './from-image.js';
 import { pageLog } from './log.js';
+import type { Held, Resident } from './resident.js';
 import { toDataURL, toImageData } from './to-image.js';
 import type { ImageSource, TensorFromUrlOptions, TensorToImageDataOptions } from './types/image.js';
 import type { Tensor, TensorFromTextureOptions } from './types/tensor.js';
@@ -48,6 +49,42 @@ function fromDevice(location: DeviceLocation, resource: unknown, options: Device
   if (!isObject(options)) throw wrong('options', options, 'an object with dims');
   const { dims, dataType: type = 'float32', download, dispose } = options;
   return new TensorRecord({ location, type, dims, download, dispose, [DEVICES[location].member]: resource });
+}
+
+/** The member is hidden from copies, and is a function so that no framework wraps what it gives in a Proxy. */
+const RESIDENT = Symbol('resident');
+
+interface Result {
+  [RESIDENT](): Resident;
+}
+
+const RESIDENT_DATA = {
+  enumerable: true,
+  configurable: true,
+  get(this: Result) {
+    return this[RESIDENT]().data;
+  },
+  set(this: Result, data: Tensor.DataType | undefined) {
+    this[RESIDENT]().data = data;
+  },
+};
+
+/** A tensor's data, if it is a result that nobody has read. */
+export function unread(tensor: object): Resident | undefined {
+  const resident = (tensor as Partial<Result>)[RESIDENT]?.();
+  return resident?.isUnread ? resident : undefined;
+}
+
+/** Like any other tensor on the CPU, but that `cpuData` is copied out of wasm memory when it is first read. */
+export function fromResident({ type, dims, resident }: Held): TensorRecord {
+  const tensor = Object.create(TensorRecord.prototype);
+  tensor.type = type;
+  tensor.dims = dims;
+  tensor.size = elements.checkDims(resident.stored.dims);
+  Object.defineProperty(tensor, 'cpuData', RESIDENT_DATA);
+  tensor.dataLocation = 'cpu';
+  Object.defineProperty(tensor, 'data', OWN_DATA);
+  return Object.defineProperty(tensor, RESIDENT, { value: () => resident });
 }
 
 // Members are private only to the type checker: frameworks that wrap objects in a Proxy break `#private` ones.

@@ -21,7 +21,7 @@ import type { Handler, Provider } from './providers.js';
 import { EngineWorker } from './proxy.js';
 import type { Run } from './run.js';
 import { startCore, startHelpers } from './start.js';
-import { type DeviceLocation, DEVICES, isDeviceLocation, TensorRecord } from './tensor.js';
+import { type DeviceLocation, DEVICES, fromResident, isDeviceLocation, TensorRecord, unread } from './tensor.js';
 import type { InferenceSession } from './types/session.js';
 import type { Tensor } from './types/tensor.js';
 
@@ -112,8 +112,13 @@ export class WasmHandler implements Handler {
     return this.engine.locations?.includes(tensor.location as DeviceLocation) === true;
   }
 
+  private hostFeed(tensor: Tensor): Job['feeds'][number] {
+    const resident = this.engine.canKeep && unread(tensor);
+    return resident ? { type: tensor.type, dims: tensor.dims, resident } : onHost(tensor);
+  }
+
   private withFeeds<T>(run: Run, work: (feeds: Job['feeds']) => T | Promise<T>): T | Promise<T> {
-    if (!run.feeds.some(isOnDevice)) return work(run.feeds.map(onHost));
+    if (!run.feeds.some(isOnDevice)) return work(run.feeds.map((feed) => this.hostFeed(feed)));
     if (run.feeds.some((feed) => isOnDevice(feed) && !this.binds(feed))) return this.download(run).then(work);
     return work(run.feeds.map((feed) => (isOnDevice(feed) ? inPlace(feed) : onHost(feed))));
   }
@@ -151,7 +156,8 @@ export class WasmHandler implements Handler {
     const start = isProfiled ? performance.now() : 0;
     const targets = this.targets(run);
     const slice = run.options?.signal ? CANCELLABLE_SLICE : SLICE;
-    const outcome = this.engine.run({ feeds, fetches: run.fetches, targets, slice, isProfiled }, run);
+    const keeps = this.engine.canKeep;
+    const outcome = this.engine.run({ feeds, fetches: run.fetches, targets, slice, isProfiled, keeps }, run);
     return 'outputs' in outcome
       ? this.finish(run, start, outcome)
       : outcome.then((late) => this.finish(run, start, late));
@@ -173,10 +179,15 @@ export class WasmHandler implements Handler {
         log.verbose(`${step.opType} ${show(step.name)}: ${step.kernel}, ${(step.end - step.start).toFixed(3)} ms`);
       }
     }
-    return outputs.map(({ type, data, dims, location, resource, download, dispose }, index) => {
+    return outputs.map((output, index) => {
+      const isPinned = this.locations[fetches[index]] === 'cpu-pinned' && output.type !== 'string';
+      if ('resident' in output) {
+        const { type, dims, resident } = output;
+        return isPinned ? TensorRecord.fromPinnedBuffer(type, resident.data!, dims) : fromResident(output);
+      }
+      const { type, data, dims, location, resource, download, dispose } = output;
       if (location)
         return new TensorRecord({ location, type, dims, download, dispose, [DEVICES[location].member]: resource });
-      const isPinned = this.locations[fetches[index]] === 'cpu-pinned' && type !== 'string';
       const made = () =>
         isPinned ? TensorRecord.fromPinnedBuffer(type, data, dims) : new TensorRecord(type, data, dims);
       return targets?.[index] ?? made();

@@ -16,6 +16,7 @@ mod model;
 mod monitor;
 mod options;
 mod panics;
+mod resident;
 mod session;
 mod tensor;
 mod threads;

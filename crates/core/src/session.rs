@@ -6,23 +6,24 @@
 use crate::fields::Field;
 use crate::monitor::Watch;
 use crate::tensor::Record;
-use crate::{Exported, Model, Tensor, options, to_js};
+use crate::{Exported, Model, Tensor, options, resident, to_js};
 use js_sys::Array;
 use serde::Serialize;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use wasm_bindgen::prelude::*;
-use weft_engine::{Placement, Port, PortDim, Session, Tensor as EngineTensor};
-use weft_graph::{Error, Result, ensure, error};
+use weft_engine::{Placement, Port, PortDim, Session};
+use weft_graph::{Datum, Error, Result, Want, ensure, error};
 
 /// Owns the engine while it works, and hands it back with the results.
-type Work = Pin<Box<dyn Future<Output = (Box<Session>, Result<Vec<EngineTensor>>)>>>;
+type Work = Pin<Box<dyn Future<Output = (Box<Session>, Result<Vec<Datum>>)>>>;
 
 struct Run {
     work: Work,
     fetches: Rc<[usize]>,
     targets: Option<Array>,
+    keeps: bool,
 }
 
 #[wasm_bindgen]
@@ -48,6 +49,7 @@ impl InferenceSession {
 
     /// Starts a run, and gives its outputs if it ends within `slice` milliseconds. Otherwise it waits for `resume` or
     /// `cancel`. There is a feed for each input, and a target or null for each fetch, which is an output's index.
+    /// If it `keeps` results, a large one names its storage in place of data, and so may a feed.
     pub fn run(
         &mut self,
         feeds: &Array,
@@ -55,16 +57,18 @@ impl InferenceSession {
         targets: Option<Array>,
         slice: f64,
         is_profiled: bool,
+        keeps: bool,
     ) -> Exported<Option<Array>> {
         let feeds = copy_feeds(self.idle_engine()?, feeds, fetches)?;
         self.watch = Rc::new(Watch::new(slice, is_profiled));
         let fetches: Rc<[usize]> = fetches.into();
         let (mut engine, watch, wanted) = (self.engine.take().ok_or_else(busy)?, self.watch.clone(), fetches.clone());
         let work = Box::pin(async move {
-            let results = engine.run(feeds, &wanted, &*watch).await;
+            let results =
+                engine.run_resident(feeds, &wanted, if keeps { Want::Device } else { Want::Host }, &*watch).await;
             (engine, results)
         });
-        self.run = Some(Run { work, fetches, targets });
+        self.run = Some(Run { work, fetches, targets, keeps });
         self.resume()
     }
 
@@ -116,30 +120,37 @@ fn busy() -> Error {
     error!("the session is in the middle of a run")
 }
 
-fn copy_feeds(engine: &Session, feeds: &Array, fetches: &[usize]) -> Result<Vec<EngineTensor>> {
+fn copy_feeds(engine: &Session, feeds: &Array, fetches: &[usize]) -> Result<Vec<Datum>> {
     let inputs = engine.inputs();
     ensure!(feeds.length() as usize == inputs.len(), "the model has {} inputs, not {}", inputs.len(), feeds.length());
     ensure!(fetches.iter().all(|&index| index < engine.outputs().len()), "a fetch is not an output of the model");
     let copy = |(port, feed): (&Port, JsValue)| {
-        let copied = Tensor::from_record(feed.unchecked_ref()).and_then(|tensor| tensor.copy_in());
-        copied.map_err(|error| error.within(&format_args!("input \"{}\"", port.name)))
+        resident::feed(feed.unchecked_ref()).map_err(|error| error.within(&format_args!("input \"{}\"", port.name)))
     };
     inputs.iter().zip(feeds.iter()).map(copy).collect()
 }
 
 /// Writes no target unless all are right.
-fn copy_results(ports: &[Port], results: &[EngineTensor], run: &Run) -> Result<Array> {
+fn copy_results(ports: &[Port], results: &[Datum], run: &Run) -> Result<Array> {
     let mut destinations = Vec::with_capacity(results.len());
     for ((result, &output), position) in results.iter().zip(&*run.fetches).zip(0..) {
         let target = run.targets.as_ref().map(|targets| targets.get(position)).filter(JsValue::is_object);
-        let destination = Tensor::destination(result, target.as_ref().map(JsCast::unchecked_ref::<Record>));
-        destinations
-            .push(destination.map_err(|error| error.within(&format_args!("output \"{}\"", ports[output].name)))?);
+        if run.keeps && target.is_none() && resident::can_stay(result) {
+            destinations.push(None);
+            continue;
+        }
+        let blame = |error: Error| error.within(&format_args!("output \"{}\"", ports[output].name));
+        let result = resident::dense(result.clone()).map_err(blame)?;
+        let destination = Tensor::destination(&result, target.as_ref().map(JsCast::unchecked_ref::<Record>));
+        destinations.push(Some((destination.map_err(blame)?, result)));
     }
     let records = Array::new();
     for (destination, result) in destinations.iter().zip(results) {
-        destination.copy_out(result)?;
-        records.push(&destination.to_record()?.into());
+        let record = match destination {
+            Some((destination, dense)) => destination.copy_out(dense).and_then(|()| destination.to_record()),
+            None => resident::keep(result),
+        };
+        records.push(&record?.into());
     }
     Ok(records)
 }

@@ -6,6 +6,7 @@
 #![cfg_attr(target_feature = "atomics", feature(stdarch_wasm_atomic_wait))]
 
 mod arena;
+mod cache;
 mod kernel;
 mod lower;
 mod packing;
@@ -17,7 +18,9 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod view;
+mod workspace;
 
-pub use plan::Workspace;
+pub use cache::Cache;
 pub use pool::{MOST_THREADS, POOL};
 pub use segment::{Segment, Weights};
+pub use workspace::Workspace;

@@ -1,17 +1,16 @@
 //! A flat list of prepared steps, and running it.
 
+use crate::workspace::Lease;
+use crate::{Cache, Workspace};
 use bytemuck::Pod;
 use std::ops::Range;
-use weft_graph::{Buffer, Context, DType, Result, Tensor};
+use std::rc::Rc;
+use weft_graph::{Context, DType, Datum, Operand, Result, Tensor};
 
 /// Roughly a millisecond of work, in floating-point operations.
 const WORK_BETWEEN_PAUSES: f64 = 3e7;
 /// What writing a byte counts for in that measure.
 pub const WORK_PER_BYTE: f64 = 8.0;
-
-/// A session's working memory, which all its plans share.
-#[derive(Default)]
-pub struct Workspace(Buffer);
 
 /// A step's memory. Each read is a whole buffer; the step knows its views' offsets.
 pub struct Io<'a> {
@@ -29,7 +28,7 @@ pub fn typed_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
     bytemuck::cast_slice_mut(&mut bytes[..whole])
 }
 
-pub type Kernel = Box<dyn Fn(Io) -> Result<()>>;
+pub type Kernel = Rc<dyn Fn(Io) -> Result<()>>;
 
 /// Where a buffer lies during a run.
 #[derive(Clone)]
@@ -39,11 +38,33 @@ pub enum Location {
     Arena(Range<usize>),
     /// In a tensor that the run gives away.
     Fresh(usize),
+    /// In the result of the run's append with this number.
+    Cache(usize),
+}
+
+/// Says, from a step's reads, whether it will write over any of its past.
+pub type Overwrites = Box<dyn Fn(&[&[u8]]) -> bool>;
+
+/// Makes a step's output a [`Cache`] that starts with an input, which nothing else reads.
+pub struct Append {
+    pub input: usize,
+    pub axis: usize,
+    pub length: usize,
+    pub overwrites: Overwrites,
+}
+
+/// What a plan does with an input's elements.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    None,
+    Read,
+    Append,
 }
 
 pub struct Step {
     pub reads: Vec<Location>,
     pub output: Location,
+    pub append: Option<Rc<Append>>,
     pub scratch: Range<usize>,
     pub kernel: Kernel,
     pub name: &'static str,
@@ -53,7 +74,8 @@ pub struct Step {
 
 pub struct Plan {
     pub steps: Vec<Step>,
-    pub constants: Vec<Tensor>,
+    pub inputs: Vec<Access>,
+    pub constants: Vec<Rc<Tensor>>,
     pub arena_size: usize,
     /// The type and length of each fresh tensor.
     pub fresh: Vec<(DType, usize)>,
@@ -64,13 +86,22 @@ pub struct Plan {
 /// A run in progress.
 struct Run<'a> {
     plan: &'a Plan,
-    inputs: &'a [Tensor],
-    arena: &'a mut [u8],
+    inputs: Vec<Datum>,
+    arena: Lease<'a>,
     fresh: Vec<Tensor>,
+    caches: Vec<Cache>,
 }
 
 impl Plan {
-    pub async fn run(&self, inputs: &[Tensor], workspace: &mut Workspace, context: Context<'_>) -> Result<Vec<Tensor>> {
+    pub async fn run(&self, mut inputs: Vec<Datum>, workspace: &Workspace, context: Context<'_>) -> Result<Vec<Datum>> {
+        for (input, &access) in inputs.iter_mut().zip(&self.inputs) {
+            if let Datum::Device(tensor) = &*input
+                && (access == Access::Read || access == Access::Append && Cache::of(input).is_none())
+            {
+                let dense = tensor.download().await?;
+                *input = Datum::Host(dense);
+            }
+        }
         let mut run = self.start(inputs, workspace)?;
         let mut work = 0.0;
         for step in &self.steps {
@@ -88,21 +119,21 @@ impl Plan {
 
     /// Runs a plan that has no inputs, without pausing.
     pub fn evaluate(&self) -> Result<Vec<Tensor>> {
-        let mut workspace = Workspace::default();
-        let mut run = self.start(&[], &mut workspace)?;
+        let workspace = Workspace::private();
+        let mut run = self.start(Vec::new(), &workspace)?;
         self.steps.iter().try_for_each(|step| run.step(step).map(drop))?;
-        run.finish()
+        Ok(run.finish()?.iter().map(|output| host(output).clone()).collect())
     }
 
-    fn start<'a>(&'a self, inputs: &'a [Tensor], workspace: &'a mut Workspace) -> Result<Run<'a>> {
-        if workspace.0.view::<u8>().len() < self.arena_size {
-            // The old block goes first, so that the new one can take its place.
-            workspace.0 = Buffer::default();
-            workspace.0 = Buffer::zeros(self.arena_size)?;
-        }
+    fn start<'a>(&'a self, inputs: Vec<Datum>, workspace: &'a Workspace) -> Result<Run<'a>> {
+        let arena = workspace.lease(self.arena_size)?;
         let fresh = self.fresh.iter().map(|&(dtype, count)| Tensor::zeros(dtype, &[count])).collect::<Result<_>>()?;
-        Ok(Run { plan: self, inputs, arena: workspace.0.view_mut(), fresh })
+        Ok(Run { plan: self, inputs, arena, fresh, caches: Vec::new() })
     }
+}
+
+fn host(datum: &Datum) -> &Tensor {
+    datum.host().expect("what is read has been downloaded")
 }
 
 impl Run<'_> {
@@ -111,14 +142,20 @@ impl Run<'_> {
         let (in_arena, in_fresh) = match &step.output {
             Location::Arena(range) => (range.clone(), self.fresh.len()),
             Location::Fresh(index) => (0..0, *index),
+            Location::Cache(_) => (0..0, self.fresh.len()),
             _ => unreachable!("a step writes only its own buffer"),
         };
         // A step reads only the fresh tensors of earlier steps.
         let (earlier, own) = self.fresh.split_at_mut(in_fresh);
-        let (rest, [output, scratch]) = carve(self.arena, [in_arena, step.scratch.clone()]);
+        let (rest, [output, scratch]) = carve(self.arena.block.view_mut(), [in_arena, step.scratch.clone()]);
         let output = own.first_mut().map_or(output, Tensor::bytes_mut);
+        let borrow =
+            |read: &Location| if let Location::Cache(at) = read { Some(self.caches[*at].bytes()) } else { None };
+        let borrowed: Vec<_> = step.reads.iter().filter_map(borrow).collect();
+        let mut caches = borrowed.iter();
         let read = |location: &Location| match location {
-            Location::Input(index) => self.inputs[*index].bytes(),
+            Location::Cache(_) => caches.next().map_or(&[][..], |bytes| bytes),
+            Location::Input(index) => host(&self.inputs[*index]).bytes(),
             Location::Constant(index) => self.plan.constants[*index].bytes(),
             Location::Fresh(index) => earlier[*index].bytes(),
             Location::Arena(range) => {
@@ -127,16 +164,26 @@ impl Run<'_> {
             }
         };
         let reads: Vec<&[u8]> = step.reads.iter().map(read).collect();
-        let written = output.len();
-        (step.kernel)(Io { reads: &reads, output, scratch: typed_mut(scratch) })?;
+        let (written, scratch) = (output.len(), typed_mut(scratch));
+        let Some(append) = &step.append else {
+            return (step.kernel)(Io { reads: &reads, output, scratch }).map(|()| written);
+        };
+        let cache =
+            Cache::extended(&self.inputs[append.input], append.axis, append.length, (append.overwrites)(&reads))?;
+        (step.kernel)(Io { reads: &reads, output: &mut cache.bytes_mut(), scratch })?;
+        drop(borrowed);
+        // A past that was copied is freed now, so that the next layer's cache can take its place.
+        self.inputs[append.input] = Datum::Host(Tensor::zeros(DType::U8, &[0])?);
+        self.caches.push(cache);
         Ok(written)
     }
 
-    fn finish(self) -> Result<Vec<Tensor>> {
+    fn finish(self) -> Result<Vec<Datum>> {
         let output = |(location, shape): &(Location, Vec<usize>)| match location {
-            Location::Input(index) => self.inputs[*index].reshaped(shape),
-            Location::Constant(index) => self.plan.constants[*index].reshaped(shape),
-            Location::Fresh(index) => self.fresh[*index].reshaped(shape),
+            Location::Input(index) => host(&self.inputs[*index]).reshaped(shape).map(Datum::Host),
+            Location::Constant(index) => self.plan.constants[*index].reshaped(shape).map(Datum::Host),
+            Location::Fresh(index) => self.fresh[*index].reshaped(shape).map(Datum::Host),
+            Location::Cache(index) => Ok(Datum::Device(Rc::new(self.caches[*index].clone()))),
             Location::Arena(_) => unreachable!("outputs are moved out of the arena"),
         };
         self.plan.outputs.iter().map(output).collect()

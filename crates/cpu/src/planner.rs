@@ -2,10 +2,11 @@
 
 use crate::arena::Arena;
 use crate::kernel::copy::Copy;
-use crate::plan::{Io, Kernel, Location, Plan, Step, WORK_PER_BYTE};
+use crate::plan::{Access, Append, Io, Kernel, Location, Plan, Step, WORK_PER_BYTE};
 use crate::split::{Grain, PartKernel, Split};
 use crate::view::{Place, View};
-use weft_graph::{DType, Result, Tensor, checked_count};
+use std::rc::Rc;
+use weft_graph::{DType, Datum, Operand, Result, Tensor, checked_count};
 
 /// What a step needs beside its kernel.
 pub struct Task<'a> {
@@ -34,25 +35,41 @@ struct Draft {
     name: &'static str,
     origin: usize,
     flops: f64,
+    /// With the view that the cache is.
+    append: Option<(View, Rc<Append>)>,
 }
 
 #[derive(Default)]
 pub struct Planner {
-    drafts: Vec<Draft>,
-    constants: Vec<Tensor>,
+    drafts: Vec<Rc<Draft>>,
+    constants: Vec<Rc<Tensor>>,
     /// The origin of the steps that are added next.
     pub origin: usize,
 }
 
+/// How many steps and constants a planner has.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Mark(usize, usize);
+
 impl Planner {
+    pub fn mark(&self) -> Mark {
+        Mark(self.drafts.len(), self.constants.len())
+    }
+
+    /// Adds what `earlier` has from this planner's own mark up to `end`.
+    pub fn repeat(&mut self, earlier: &Planner, end: Mark) {
+        self.drafts.extend_from_slice(&earlier.drafts[self.drafts.len()..end.0]);
+        self.constants.extend_from_slice(&earlier.constants[self.constants.len()..end.1]);
+    }
+
     pub fn constant(&mut self, tensor: &Tensor) -> View {
-        self.constants.push(tensor.clone());
+        self.constants.push(Rc::new(tensor.clone()));
         View::dense(Place::Constant(self.constants.len() - 1), tensor.dtype(), tensor.shape())
     }
 
     /// Adds a step, and gives a view of its result.
     pub fn step(&mut self, task: Task, kernel: impl Fn(Io) -> Result<()> + 'static) -> Result<View> {
-        self.boxed_step(task, Box::new(kernel))
+        self.boxed_step(task, Rc::new(kernel))
     }
 
     /// Adds a step that threads may share. Each gets `task.scratch` of its own.
@@ -72,8 +89,24 @@ impl Planner {
         let count = checked_count(shape, dtype.width())?;
         let scratch_bytes = checked_count(&[scratch], 4)? * 4;
         let origin = self.origin;
-        self.drafts.push(Draft { reads: reads.to_vec(), dtype, count, scratch_bytes, kernel, name, origin, flops });
+        self.drafts.push(Rc::new(Draft {
+            reads: reads.to_vec(),
+            dtype,
+            count,
+            scratch_bytes,
+            kernel,
+            name,
+            origin,
+            flops,
+            append: None,
+        }));
         Ok(View::dense(Place::Step(self.drafts.len() - 1), dtype, shape))
+    }
+
+    /// Makes the latest step, whose result is `view`, an append.
+    pub fn appends(&mut self, view: &View, append: Append) {
+        let draft = self.drafts.last_mut().and_then(Rc::get_mut).expect("a step was just added");
+        draft.append = Some((view.clone(), Rc::new(append)));
     }
 
     /// A dense copy of `view`.
@@ -102,16 +135,19 @@ impl Planner {
     }
 
     /// Whether `view` is exactly the contents of its buffer, so that the buffer can be given away.
-    fn is_whole(&self, view: &View, inputs: &[Tensor]) -> bool {
+    fn is_whole(&self, view: &View, inputs: &[Datum]) -> bool {
         let (dtype, count) = match view.place {
-            Place::Input(index) => (inputs[index].dtype(), inputs[index].count()),
+            Place::Input(index) => (inputs[index].dtype(), inputs[index].shape().iter().product()),
             Place::Constant(index) => (self.constants[index].dtype(), self.constants[index].count()),
-            Place::Step(index) => (self.drafts[index].dtype, self.drafts[index].count),
+            Place::Step(index) => match &*self.drafts[index] {
+                Draft { append: Some((cache, _)), .. } => return view == cache,
+                draft => (draft.dtype, draft.count),
+            },
         };
         view.is_dense() && view.offset == 0 && view.dtype == dtype && view.count() == count
     }
 
-    pub fn finish(mut self, mut outputs: Vec<View>, inputs: &[Tensor]) -> Result<Plan> {
+    pub fn finish(&mut self, mut outputs: Vec<View>, inputs: &[Datum]) -> Result<Plan> {
         for output in &mut outputs {
             if !self.is_whole(output, inputs) {
                 if let Place::Step(index) = output.place {
@@ -121,26 +157,34 @@ impl Planner {
             }
         }
         let mut last_reader: Vec<usize> = (0..self.drafts.len()).collect();
+        let mut accesses = vec![Access::None; inputs.len()];
         let reads = self
             .drafts
             .iter()
             .enumerate()
             .flat_map(|(index, draft)| draft.reads.iter().map(move |place| (index, place)));
         for (reader, place) in reads.chain(outputs.iter().map(|output| (usize::MAX, &output.place))) {
-            if let Place::Step(index) = place {
-                last_reader[*index] = reader;
+            match place {
+                Place::Step(index) => last_reader[*index] = reader,
+                Place::Input(index) => accesses[*index] = Access::Read,
+                Place::Constant(_) => {}
             }
         }
 
-        let (mut arena, mut fresh) = (Arena::default(), Vec::new());
+        let (mut arena, mut fresh, mut caches) = (Arena::default(), Vec::new(), 0);
         let mut steps: Vec<Step> = Vec::with_capacity(self.drafts.len());
         let locate = |steps: &[Step], place: Place| match place {
             Place::Input(index) => Location::Input(index),
             Place::Constant(index) => Location::Constant(index),
             Place::Step(index) => steps[index].output.clone(),
         };
-        for (index, draft) in self.drafts.into_iter().enumerate() {
-            let output = if last_reader[index] == usize::MAX {
+        for (index, draft) in self.drafts.iter().enumerate() {
+            let append = draft.append.as_ref().map(|(_, append)| append.clone());
+            let output = if let Some(append) = &append {
+                accesses[append.input] = Access::Append;
+                caches += 1;
+                Location::Cache(caches - 1)
+            } else if last_reader[index] == usize::MAX {
                 fresh.push((draft.dtype, draft.count));
                 Location::Fresh(fresh.len() - 1)
             } else {
@@ -149,9 +193,9 @@ impl Planner {
             let scratch = arena.take(draft.scratch_bytes)?;
             arena.give_back(&scratch);
             let reads = draft.reads.iter().map(|&place| locate(&steps, place)).collect();
-            let Draft { kernel, name, origin, flops, .. } = draft;
-            steps.push(Step { reads, output, scratch, kernel, name, origin, flops });
-            for place in draft.reads.into_iter().chain([Place::Step(index)]) {
+            let (kernel, Draft { name, origin, flops, .. }) = (draft.kernel.clone(), &**draft);
+            steps.push(Step { reads, output, append, scratch, kernel, name, origin: *origin, flops: *flops });
+            for place in draft.reads.iter().copied().chain([Place::Step(index)]) {
                 if let Place::Step(read) = place
                     && last_reader[read] == index
                     && let Location::Arena(range) = &steps[read].output
@@ -162,6 +206,6 @@ impl Planner {
             }
         }
         let outputs = outputs.into_iter().map(|output| (locate(&steps, output.place), output.shape)).collect();
-        Ok(Plan { steps, constants: self.constants, arena_size: arena.size, fresh, outputs })
+        Ok(Plan { steps, inputs: accesses, constants: self.constants.clone(), arena_size: arena.size, fresh, outputs })
     }
 }

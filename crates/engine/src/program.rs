@@ -219,10 +219,7 @@ impl Stage {
             return vec![Need::Nothing; count];
         }
         match &mut self.work {
-            Work::Segment(segment) => {
-                let need = |is_needed| if is_needed { Need::Host } else { Need::Nothing };
-                segment.needed_inputs(&self.wanted).into_iter().map(need).collect()
-            }
+            Work::Segment(segment) => segment.schedule(&self.wants).iter().map(Need::of).collect(),
             Work::Offload(offload) => offload.needs(&self.wanted),
             Work::Reference(_) => vec![Need::Host; count],
             Work::If(branches) => branches.schedule(&self.wants),
@@ -266,7 +263,7 @@ impl Stage {
                 return Box::pin(repetition.run(inputs, self.origin, shared, context)).await.map(all);
             }
             Work::Segment(segment) => {
-                segment.run(&on_host(inputs).await?, &self.wanted, &mut shared.workspace, context).await?
+                return segment.run(inputs, &self.wanted, &shared.workspace, context).await.map(all);
             }
             Work::Reference(prim) => {
                 let (inputs, start) = (on_host(inputs).await?, context.monitor.clock());

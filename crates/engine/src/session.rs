@@ -110,11 +110,23 @@ impl Session {
 
     /// Takes one feed for each input, in order, and gives the outputs that `fetches` index.
     pub async fn run(&mut self, feeds: Vec<Tensor>, fetches: &[usize], monitor: &dyn Monitor) -> Result<Vec<Tensor>> {
-        let feeds = self.accept(feeds.into_iter().map(Datum::Host).collect())?;
+        on_host(self.run_resident(feeds.into_iter().map(Datum::Host).collect(), fetches, Want::Host, monitor).await?)
+            .await
+    }
+
+    /// The same, with each result where it was computed. With `Want::Device`, a KV cache on the CPU grows in place.
+    pub async fn run_resident(
+        &mut self,
+        feeds: Vec<Datum>,
+        fetches: &[usize],
+        want: Want,
+        monitor: &dyn Monitor,
+    ) -> Result<Vec<Datum>> {
+        let feeds = self.accept(feeds)?;
         let mut wants = vec![Want::Nothing; self.outputs.len()];
-        fetches.iter().for_each(|&fetch| wants[fetch] = Want::Host);
+        fetches.iter().for_each(|&fetch| wants[fetch] = want.clone());
         let outputs = self.runner.run(feeds, &wants, Context { origins: &self.origins, monitor }).await?;
-        on_host(fetches.iter().map(|&fetch| outputs[fetch].clone()).collect()).await
+        Ok(fetches.iter().map(|&fetch| outputs[fetch].clone()).collect())
     }
 
     /// The same with feeds and results that may lie on devices. No two results share a device tensor, and none shares

@@ -8,6 +8,7 @@ pub mod blockwise;
 pub mod convert;
 pub mod copy;
 pub mod depthwise;
+pub mod gemv;
 pub mod integer;
 pub mod lanes;
 pub mod linear_attention;

@@ -1,9 +1,10 @@
 //! Attention, a few queries at a time, so that their scores never leave the cache. Keys that none of them sees are
-//! skipped.
+//! skipped. When one token is decoded, the heads that share keys go together as its queries, so each key is read once.
 
 use super::Lowering;
 use super::product::{FEW_ROWS, row_times};
 use crate::kernel::convert;
+use crate::kernel::gemv::{self, Lines};
 use crate::kernel::pack::Packer;
 use crate::kernel::product::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
 use crate::kernel::rows;
@@ -23,11 +24,13 @@ struct Heads {
     starts: Axes,
     /// For keys and values, when there are enough queries to repay packing.
     packer: Option<Packer>,
+    /// The size of one key or value if each is contiguous, and otherwise zero.
+    line_length: usize,
 }
 
 impl Heads {
     fn new(view: View) -> Heads {
-        Heads { starts: view.axes(0..view.rank() - 2), view, packer: None }
+        Heads { starts: view.axes(0..view.rank() - 2), view, packer: None, line_length: 0 }
     }
 
     fn row_stride(&self) -> usize {
@@ -40,7 +43,8 @@ impl Heads {
 
     /// In floats.
     fn packed_size(&self) -> usize {
-        self.packer.as_ref().map_or(0, |packer| packer.bytes / 4)
+        let widened = if self.view.dtype == DType::F16 { gemv::BLOCK.saturating_mul(self.line_length) } else { 0 };
+        self.packer.as_ref().map_or(widened, |packer| packer.bytes / 4)
     }
 
     /// Packs one head, unless `packed` has it from the `previous` one, as in grouped attention.
@@ -51,13 +55,13 @@ impl Heads {
         previous: Option<usize>,
         packed: &'a mut [f32],
     ) -> Head<'a> {
-        let (floats, packed) = (self.floats(buffer, head), bytemuck::must_cast_slice_mut(packed));
+        let bytes = &buffer[self.row_start(head, 0) * self.view.dtype.width()..];
         if let Some(packer) = &self.packer
             && previous.is_none_or(|previous| self.starts.offset(previous) != self.starts.offset(head))
         {
-            packer.run(bytemuck::must_cast_slice(floats), packed);
+            packer.run(bytes, bytemuck::must_cast_slice_mut(packed));
         }
-        Head { heads: self, floats, packed }
+        Head { heads: self, bytes, packed }
     }
 
     fn columns(&self) -> usize {
@@ -88,16 +92,45 @@ impl Heads {
 /// The keys or the values of one head, as the right side of a product.
 struct Head<'a> {
     heads: &'a Heads,
-    floats: &'a [f32],
-    packed: &'a [u8],
+    bytes: &'a [u8],
+    /// Or room to widen a block of float16 lines.
+    packed: &'a mut [f32],
 }
 
 impl Head<'_> {
+    /// A block of the contiguous keys or values, which start `stride` apart: from `first`, and before `end`.
+    fn lines(&mut self, first: usize, end: usize, stride: usize) -> Lines<'_> {
+        let (length, count) = (self.heads.line_length, gemv::BLOCK.min(end - first));
+        if self.heads.view.dtype == DType::F32 {
+            return Lines { floats: &typed(self.bytes)[first * stride..], stride, length, count };
+        }
+        let run = if stride == length { count * length } else { length };
+        for (index, floats) in self.packed[..count * length].chunks_exact_mut(run).enumerate() {
+            convert::load(DType::F16, self.bytes, (first + index) * stride, 1, floats);
+        }
+        Lines { floats: self.packed, stride: length, length, count }
+    }
+
+    fn packed(&self, first: usize) -> &[u8] {
+        bytemuck::must_cast_slice(&self.packed[first..])
+    }
+
     /// Writes the scores of `queries` against at least the transposed `keys`, to rows that have room for all keys.
-    fn score(&self, queries: Rows, keys: &Range<usize>, scores: &mut [f32]) {
+    fn score(&mut self, queries: Rows, keys: &Range<usize>, scores: &mut [f32]) {
         let (length, view) = (self.heads.columns(), &self.heads.view);
+        if self.heads.line_length > 0 {
+            for first in keys.clone().step_by(gemv::BLOCK) {
+                gemv::dots(
+                    queries,
+                    self.lines(first, keys.end, self.heads.column_stride()),
+                    &mut scores[first..],
+                    length,
+                );
+            }
+            return;
+        }
         if self.heads.packer.is_none() {
-            let matrix = &self.floats[keys.start * self.heads.column_stride()..];
+            let matrix = &typed(self.bytes)[keys.start * self.heads.column_stride()..];
             for (&start, scores) in queries.starts.iter().zip(scores.chunks_exact_mut(length)) {
                 row_times(&queries.words[start..][..queries.depth], matrix, view, &mut scores[keys.clone()]);
             }
@@ -107,15 +140,23 @@ impl Head<'_> {
         let last_group = (length / COLUMN_GROUP).saturating_sub(1) * COLUMN_GROUP;
         let first = (keys.start / COLUMN_GROUP * COLUMN_GROUP).min(last_group);
         let end = if keys.end > last_group { length } else { keys.end.next_multiple_of(COLUMN_GROUP) };
-        let columns = Columns::floats(&self.packed[4 * first * queries.depth..], end - first);
+        let columns = Columns::floats(self.packed(first * queries.depth), end - first);
         multiply(queries, columns, &mut scores[first..], length);
     }
 
     /// Writes `weights` times the values from row `first` on.
-    fn mix(&self, weights: Rows, first: usize, output: &mut [f32], stride: usize) {
+    fn mix(&mut self, weights: Rows, first: usize, output: &mut [f32], stride: usize) {
         let (width, view) = (self.heads.columns(), &self.heads.view);
+        if self.heads.line_length > 0 {
+            (0..weights.starts.len()).for_each(|row| convert::fill(&mut output[row * stride..][..width], 0.0));
+            for done in (0..weights.depth).step_by(gemv::BLOCK) {
+                let lines = self.lines(first + done, first + weights.depth, self.heads.row_stride());
+                gemv::add_weighted(Rows { words: &weights.words[done..], ..weights }, lines, output, stride);
+            }
+            return;
+        }
         if self.heads.packer.is_none() {
-            let matrix = &self.floats[first * self.heads.row_stride()..];
+            let matrix = &typed(self.bytes)[first * self.heads.row_stride()..];
             for (row, &start) in weights.starts.iter().enumerate() {
                 row_times(&weights.words[start..][..weights.depth], matrix, view, &mut output[row * stride..][..width]);
             }
@@ -125,7 +166,7 @@ impl Head<'_> {
         let length = view.shape[view.rank() - 2];
         for (start, breadth, count) in Panels::new(width).kinds() {
             for column in (start..).step_by(breadth).take(count) {
-                let panel = &self.packed[4 * (column * length + first * breadth)..];
+                let panel = self.packed(column * length + first * breadth);
                 multiply(weights, Columns::floats(panel, breadth.min(width - column)), &mut output[column..], stride);
             }
         }
@@ -162,8 +203,8 @@ impl Kernel {
             if first == end {
                 continue;
             }
-            let keys = k.prepared(reads[1], head, previous, packed_keys);
-            let values = v.prepared(reads[2], head, previous, packed_values);
+            let mut keys = k.prepared(reads[1], head, previous, packed_keys);
+            let mut values = v.prepared(reads[2], head, previous, packed_values);
             previous = Some(head);
             let visible = |query: usize| {
                 let Some((bounds, buffer)) = bounds else { return 0..length };
@@ -208,11 +249,23 @@ impl Kernel {
 }
 
 impl Lowering<'_> {
-    fn right_side(&mut self, matrices: &View, batch: &[usize], queries: usize) -> Result<Heads> {
-        let rank = matrices.rank();
-        let matrices = if queries <= FEW_ROWS { self.thin_matrix(matrices)? } else { matrices.clone() };
+    /// Whether `node` can read float16 keys or values from `halves`, with no float32 copy of them.
+    pub(super) fn attends_in_place(&self, node: &Node, halves: &View) -> bool {
+        let (q, last) = (self.fact(node.inputs[0]), halves.rank() - 1);
+        let is_filled = node.inputs.iter().all(|&input| self.fact(input).count().size() != Some(0));
+        let are_few = q.dim(-2).size().is_some_and(|queries| queries <= FEW_ROWS);
+        is_filled && are_few && halves.strides[last] == 1 && halves.shape[last] > 1
+    }
+
+    /// One key or value lies along the axis that is `line` from the last.
+    fn right_side(&mut self, matrices: &View, batch: &[usize], is_packed: bool, line: usize) -> Result<Heads> {
+        let (rank, line) = (matrices.rank(), matrices.rank() - 1 - line);
+        let is_in_place = !is_packed && matrices.strides[line] == 1;
+        let matrices = if is_packed || is_in_place { matrices.clone() } else { self.thin_matrix(matrices)? };
         let mut heads = Heads::new(matrices.broadcast(&[batch, &matrices.shape[rank - 2..]].concat()));
-        if queries > FEW_ROWS {
+        if is_in_place {
+            heads.line_length = matrices.shape[line];
+        } else if is_packed {
             let [shape, strides] = [&matrices.shape, &matrices.strides].map(|list| [&[1], &list[rank - 2..]].concat());
             heads.packer = Some(Packer::new(&View { shape, strides, ..matrices }, Arithmetic::Float)?);
         }
@@ -222,11 +275,21 @@ impl Lowering<'_> {
     pub(super) fn attention(&mut self, node: &Node, options: Attention, shape: &[usize]) -> Result<View> {
         let rank = shape.len();
         let [q, k, v] = [0, 1, 2].map(|index| self.view(node.inputs[index]));
+        let (depth, length, is_packed) = (q.shape[q.rank() - 1], k.shape[k.rank() - 2], shape[rank - 2] > FEW_ROWS);
+        // Grouped heads with one query each change places with the axis of queries.
+        let is_shared = |view: &View| view.rank() < 3 || view.shape[view.rank() - 3] == 1;
+        let mut swap = Vec::from_iter(0..rank);
+        if rank > 2 && shape[rank - 2] == 1 && is_shared(&k) && is_shared(&v) {
+            swap.swap(rank - 3, rank - 2);
+        }
+        let per_query = |view: View, columns: usize| {
+            Heads::new(view.broadcast(&[&shape[..rank - 1], &[columns]].concat()).permuted(&swap))
+        };
+        let shape = &pick(shape, &swap);
         let (batch, queries, width) = (&shape[..rank - 2], shape[rank - 2], shape[rank - 1]);
-        let (depth, length) = (q.shape[q.rank() - 1], k.shape[k.rank() - 2]);
-        let q = Heads::new(self.planner.dense_from(&q, q.rank() - 1)?.broadcast(&[batch, &[queries, depth]].concat()));
-        let k = self.right_side(&k.permuted(&crate::view::with_last(k.rank() - 2, k.rank())), batch, queries)?;
-        let v = self.right_side(&v, batch, queries)?;
+        let q = per_query(self.planner.dense_from(&q, q.rank() - 1)?, depth);
+        let k = self.right_side(&k.permuted(&crate::view::with_last(k.rank() - 2, k.rank())), batch, is_packed, 1)?;
+        let v = self.right_side(&v, batch, is_packed, 0)?;
 
         // Stored like the queries, so that merging the heads again is free.
         let mut order = q.view.memory_order();
@@ -235,20 +298,22 @@ impl Lowering<'_> {
         let stored = pick(shape, &order);
         let y = Heads::new(View::dense(q.view.place, DType::F32, &stored).unpermuted(&order));
         let block = if length > 512 { MOST_QUERIES / 2 } else { MOST_QUERIES }.min(queries);
-        let scratch = (k.packed_size() + v.packed_size()).saturating_add(length.saturating_mul(block + 1));
+        let scratch = k.packed_size().saturating_add(v.packed_size()).saturating_add(length.saturating_mul(block + 1));
         let flops = 2.0 * (y.starts.count() * queries) as f64 * length as f64 * (depth + width) as f64;
         let mut inputs = vec![q, k, v];
         for (input, columns) in options.optional(&node.inputs).into_iter().zip([length, 1, 2]) {
-            inputs.extend(
-                input.map(|&input| Heads::new(self.view(input).broadcast(&[batch, &[queries, columns]].concat()))),
-            );
+            inputs.extend(input.map(|&input| per_query(self.view(input), columns)));
         }
         let reads: Vec<_> = inputs.iter().map(|heads| heads.view.place).collect();
         let task = Task { scratch, flops, ..Task::new("attention", &reads, DType::F32, &stored) };
         // Every part packs the keys and values of the heads that it touches.
         let grain = Grain { unit: width, efficient_units: y.starts.count().saturating_mul(8 * MOST_QUERIES) };
         let kernel = Kernel { options, inputs, y, queries, block };
-        Ok(self.planner.shared_step(task, grain, Box::new(move |part| kernel.run(part)))?.unpermuted(&order))
+        Ok(self
+            .planner
+            .shared_step(task, grain, Box::new(move |part| kernel.run(part)))?
+            .unpermuted(&order)
+            .permuted(&swap))
     }
 }
 

@@ -52,11 +52,7 @@ impl Lowering<'_> {
     ) -> Result<View> {
         let (dtype, stored) = (parts[0].0.dtype, pick(shape, order));
         let whole = View::dense(parts[0].0.place, dtype, &stored).unpermuted(order);
-        let copy = |(part, corner): &(View, Vec<usize>)| {
-            let offset = corner.iter().zip(&whole.strides).map(|(start, stride)| start * stride).sum();
-            Copy::between(part, &View { offset, shape: part.shape.clone(), ..whole.clone() })
-        };
-        let copies: Vec<Copy> = parts.iter().map(copy).collect();
+        let copies: Vec<Copy> = parts.iter().map(|(part, corner)| placed(part, corner, &whole)).collect();
         let mut reads: Vec<_> = parts.iter().map(|(part, _)| part.place).collect();
         let scatter = scatter.map(|node| self.scatter_into(node, &whole, &mut reads)).transpose()?;
         let result = self.planner.step(Task::new(name, &reads, dtype, &stored), move |mut io| {
@@ -153,6 +149,12 @@ impl Lowering<'_> {
         })?;
         Ok(result.unpermuted(&order))
     }
+}
+
+/// The copy of `part` to where `corner` is in `whole`.
+pub fn placed(part: &View, corner: &[usize], whole: &View) -> Copy {
+    let offset = corner.iter().zip(&whole.strides).map(|(start, stride)| start * stride).sum();
+    Copy::between(part, &View { offset, shape: part.shape.clone(), strides: whole.strides.clone(), ..*whole })
 }
 
 #[inline(never)]

@@ -1,5 +1,7 @@
-//! Turns each node, with its real shapes, into views and steps.
+//! Turns each node, with its real shapes, into views and steps. A node whose shapes and views are what they were for the
+//! previous plan keeps its steps.
 
+mod append;
 mod attention;
 mod blockwise;
 mod elementwise;
@@ -18,10 +20,13 @@ mod winograd;
 
 use crate::packing::Packing;
 use crate::plan::Plan;
-use crate::planner::Planner;
+use crate::planner::{Mark, Planner};
+use crate::pool::POOL;
 use crate::segment::Notes;
 use crate::view::{Place, View};
-use weft_graph::{Context, DType, Fact, Graph, Node, Prim, Reduction, Result, Specialized, Tensor, Value, geometry};
+use weft_graph::{
+    Context, DType, Datum, Fact, Graph, Node, Operand, Prim, Reduction, Result, Specialized, Tensor, Value, geometry,
+};
 
 /// Whether the step of `node` can also do `follower`, which alone reads its result, while that is in cache.
 pub fn takes_epilogue(node: &Node, follower: &Node) -> bool {
@@ -50,26 +55,61 @@ struct Lowering<'a> {
     graph: &'a Graph,
     notes: &'a [Notes],
     specialized: &'a Specialized<'a>,
+    wanted: &'a [bool],
     views: Vec<Option<View>>,
     /// A node that the one being lowered may take on as its epilogue, and the value that joins them.
     follower: Option<(&'a Node, Value)>,
 }
 
+/// What lowering a segment left behind, for the next time.
+#[derive(Default)]
+pub struct Lowered {
+    planner: Planner,
+    views: Vec<Option<View>>,
+    /// For each node that was lowered, the planner's marks before and after.
+    spans: Vec<Option<(Mark, Mark)>>,
+    threads: usize,
+}
+
+/// `latest` is from the previous plan that was made for the segment, or empty.
 pub fn segment(
     graph: &Graph,
     notes: &[Notes],
     specialized: &Specialized,
-    inputs: &[Tensor],
+    inputs: &[Datum],
     wanted: &[bool],
+    latest: &mut Lowered,
     context: Context,
 ) -> Result<Plan> {
-    let views = vec![None; graph.facts.len()];
-    let mut lowering = Lowering { planner: Planner::default(), graph, notes, specialized, views, follower: None };
+    let Lowered { planner: earlier, mut views, mut spans, threads } = std::mem::take(latest);
+    views.resize(graph.facts.len(), None);
+    spans.resize(graph.nodes.len(), None);
+    let mut changed = specialized.changed.clone();
+    if threads != POOL.threads() {
+        changed.fill(true);
+    }
+    let mut lowering =
+        Lowering { planner: Planner::default(), graph, notes, specialized, wanted, views, follower: None };
     for (index, (&value, tensor)) in graph.inputs.iter().zip(inputs).enumerate() {
         lowering.views[value.0] = Some(View::dense(Place::Input(index), tensor.dtype(), tensor.shape()));
     }
-    for index in (0..graph.nodes.len()).filter(|&index| specialized.live[index] && !notes[index].is_followed) {
-        lowering.node(index).map_err(|error| context.blame(lowering.planner.origin, error))?;
+    for (index, (node, span)) in graph.nodes.iter().zip(&mut spans).enumerate() {
+        let (start, previous) = (lowering.planner.mark(), span.take());
+        if !specialized.live[index] || notes[index].is_deferred {
+            continue;
+        }
+        // Views name steps and constants by number, so kept steps must keep their numbers.
+        if let Some((_, end)) = previous.filter(|span| span.0 == start && !lowering.touches(index, &changed)) {
+            lowering.planner.repeat(&earlier, end);
+        } else {
+            let before: Vec<Option<View>> = node.outputs.iter().map(|output| lowering.views[output.0].take()).collect();
+            lowering.node(index).map_err(|error| context.blame(lowering.planner.origin, error))?;
+            node.outputs
+                .iter()
+                .zip(before)
+                .for_each(|(output, view)| changed[output.0] |= lowering.views[output.0] != view);
+        }
+        *span = Some((start, lowering.planner.mark()));
     }
     let mut outputs = Vec::new();
     for (&output, &wanted) in graph.outputs.iter().zip(wanted) {
@@ -78,7 +118,10 @@ pub fn segment(
             false => lowering.planner.constant(&Tensor::zeros(graph.fact(output).dtype, &[0])?),
         });
     }
-    lowering.planner.finish(outputs, inputs)
+    let Lowering { mut planner, views, .. } = lowering;
+    let plan = planner.finish(outputs, inputs)?;
+    *latest = Lowered { planner, views, spans, threads: POOL.threads() };
+    Ok(plan)
 }
 
 impl<'a> Lowering<'a> {
@@ -91,9 +134,17 @@ impl<'a> Lowering<'a> {
     }
 
     fn view(&mut self, value: Value) -> View {
-        let constant = self.fact(value).constant.as_ref();
-        let made = || self.planner.constant(constant.expect("a value is computed before it is read"));
-        self.views[value.0].get_or_insert_with(made).clone()
+        match &self.fact(value).constant {
+            Some(constant) => self.planner.constant(constant),
+            None => self.views[value.0].clone().expect("a value is computed before it is read"),
+        }
+    }
+
+    /// Whether the node, or one that it lowers, reads or gives any of the `marked` values.
+    fn touches(&self, index: usize, marked: &[bool]) -> bool {
+        let (node, notes) = (&self.graph.nodes[index], &self.notes[index]);
+        node.inputs.iter().chain(&node.outputs).any(|value| marked[value.0])
+            || notes.follows.iter().chain(&notes.casts).any(|&deferred| self.touches(deferred, marked))
     }
 
     /// The elements of a parameter.
@@ -134,6 +185,13 @@ impl<'a> Lowering<'a> {
             if self.follower.take().is_none() {
                 self.views[node.outputs[0].0] = self.views[produced.0].take();
                 return Ok(());
+            }
+        }
+        for &cast in self.notes[index].casts.iter().filter(|&&cast| self.specialized.live[cast]) {
+            let halves = self.view(self.graph.nodes[cast].inputs[0]);
+            match self.attends_in_place(node, &halves) {
+                true => self.views[self.graph.nodes[cast].outputs[0].0] = Some(halves),
+                false => self.node(cast)?,
             }
         }
         self.planner.origin = node.origin;
@@ -184,7 +242,10 @@ impl<'a> Lowering<'a> {
             (&Prim::Softmax { axis, log }, _) if is_float => Some(self.softmax(node, axis, log)?),
             (Prim::Resize(resize), _) => self.resize(node, resize)?,
             (Prim::Map(_), _) => self.map(node, shape)?,
-            _ => self.moved(node, shape)?,
+            _ => match self.append(index, shape)? {
+                None => self.moved(node, shape)?,
+                appended => appended,
+            },
         };
         Ok(view.map(|view| vec![view]))
     }

@@ -23,6 +23,12 @@ pub struct Scatter {
 }
 
 impl Scatter {
+    /// Whether any slice lies before `end` along an indexed axis.
+    pub fn writes_before(&self, reads: &[&[u8]], axis: usize, end: usize) -> bool {
+        let index = |number: usize| index_at(&self.indices, reads[reads.len() - 2], number * self.axes.len() + axis);
+        (0..self.slices.count()).any(|number| checked_index(index(number), self.axes[axis].0).is_ok_and(|at| at < end))
+    }
+
     pub fn run(&self, io: &mut Io) -> Result<()> {
         let &[.., indices, updates] = io.reads else { unreachable!("a scatter adds two reads") };
         for number in 0..self.slices.count() {

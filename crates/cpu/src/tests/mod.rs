@@ -1,6 +1,7 @@
 //! Seeded property tests: each kernel, on odd sizes and layouts, against the reference evaluation, whole and cut into
 //! parts. They run natively, and on real vector instructions under `wasm-pack test`.
 
+mod caches;
 mod elementwise;
 mod language;
 mod layout;
@@ -11,7 +12,8 @@ use crate::{Segment, Weights, Workspace};
 use fastrand::Rng;
 use std::cell::RefCell;
 use weft_graph::{
-    Binary, Builder, Context, DType, Event, Fact, Monitor, Origin, Prim, Result, Tensor, Unary, Value, reference,
+    Binary, Builder, Context, DType, Datum, Event, Fact, Graph, Monitor, Origin, Prim, Result, Tensor, Unary, Value,
+    reference,
 };
 
 #[cfg(not(target_arch = "wasm32"))]
@@ -128,6 +130,18 @@ impl Monitor for Kernels {
     }
 }
 
+/// The outputs by the reference evaluation.
+fn evaluate(graph: &Graph, feeds: &[Tensor]) -> Vec<Tensor> {
+    let mut values: Vec<Option<Tensor>> = graph.facts.iter().map(|fact| fact.constant.clone()).collect();
+    graph.inputs.iter().zip(feeds).for_each(|(input, feed)| values[input.0] = Some(feed.clone()));
+    for node in &graph.nodes {
+        let inputs = node.inputs.iter().map(|input| values[input.0].clone().unwrap()).collect();
+        let results = reference::evaluate(&node.prim, inputs).unwrap();
+        node.outputs.iter().zip(results).for_each(|(output, result)| values[output.0] = Some(result));
+    }
+    graph.outputs.iter().map(|output| values[output.0].clone().unwrap()).collect()
+}
+
 /// Checks `count` graphs from `build`. Each of `kernels` must run in some of them, and the reference fallback in none.
 /// Floats may differ by `tolerance` times one more than their size.
 fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case) -> Result<Vec<Value>>) {
@@ -135,27 +149,22 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
     let origins = [Origin::default()];
     let context = Context { origins: &origins, monitor: &ran };
     // One workspace for all, so that a kernel meets what earlier ones left in it.
-    let mut workspace = Workspace::default();
+    let workspace = Workspace::default();
     for seed in 0..count {
         let mut case = Case { random: Rng::with_seed(seed), builder: Builder::default(), feeds: Vec::new() };
         let outputs = build(&mut case).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let graph = case.builder.finish(outputs);
 
-        let mut values: Vec<Option<Tensor>> = graph.facts.iter().map(|fact| fact.constant.clone()).collect();
-        graph.inputs.iter().zip(&case.feeds).for_each(|(input, feed)| values[input.0] = Some(feed.clone()));
-        for node in &graph.nodes {
-            let inputs = node.inputs.iter().map(|input| values[input.0].clone().unwrap()).collect();
-            let results = reference::evaluate(&node.prim, inputs).unwrap();
-            node.outputs.iter().zip(results).for_each(|(output, result)| values[output.0] = Some(result));
-        }
+        let expected = evaluate(&graph, &case.feeds);
 
         crate::split::FORCED_THREADS.set(Some([1, 2, 1, 5][seed as usize % 4]));
         crate::kernel::product::FORCED_TALL.set(Some(seed % 3 == 0));
         let mut segment = Segment::new(graph.clone(), &mut Weights::default(), context).unwrap();
         let wanted = vec![true; graph.outputs.len()];
-        let results = pollster::block_on(segment.run(&case.feeds, &wanted, &mut workspace, context)).unwrap();
-        for (got, output) in results.iter().zip(&graph.outputs) {
-            let expected = values[output.0].as_ref().unwrap();
+        let feeds = case.feeds.into_iter().map(Datum::Host).collect();
+        let results = pollster::block_on(segment.run(feeds, &wanted, &workspace, context)).unwrap();
+        for (got, expected) in results.into_iter().zip(&expected) {
+            let got = pollster::block_on(got.into_host()).unwrap();
             assert_eq!((got.dtype(), got.shape()), (expected.dtype(), expected.shape()), "seed {seed}");
             let allowed = if got.dtype().is_float() { tolerance } else { 0.0 };
             for (index, (got, expected)) in

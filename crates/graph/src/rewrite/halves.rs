@@ -33,6 +33,7 @@ fn stays_narrow(p: &Pass, node: &Node) -> bool {
         }
         Prim::Concat { .. } => node.inputs.iter().any(is_stored),
         Prim::Transpose { .. } | Prim::Slice | Prim::Expand => is_stored(&node.inputs[0]),
+        Prim::Pad(_) | Prim::ScatterNd { combine: None } => is_stored(&node.inputs[0]),
         Prim::Host(_) | Prim::If { .. } | Prim::Loop { .. } => true,
         ref prim => prim.is_reshape() && is_stored(&node.inputs[0]),
     }
