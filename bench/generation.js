@@ -1,7 +1,7 @@
-// Text generation as an app does it: through @huggingface/transformers, with a new sequence length for every token.
+// Generation as an app does it: through @huggingface/transformers, with a new sequence length for every token.
 import { ISOLATION } from '../scripts/lib/server.js';
 import { startSite } from '../scripts/lib/site.js';
-import { buildClientApp, callApp, languageModel, PEER_FILES } from '../tests/clients/driver.js';
+import { buildClientApp, callApp, languageModel, PEER_FILES, speechModel } from '../tests/clients/driver.js';
 import { figure, printTable, times } from './tables.js';
 
 const TOKENS = 128;
@@ -11,19 +11,24 @@ const PEER_ALIAS = { 'onnxruntime-web/webgpu': 'onnxruntime-web/wasm' };
 
 /** @param {import('./harness.js').Bench} bench */
 export async function generation({ browser, threads: numThreads }) {
-  const args = [await languageModel(), QUESTION, TOKENS];
+  const jobs = [
+    { model: 'four-bit SmolLM2-135M', method: 'generate', args: [await languageModel(), QUESTION, TOKENS] },
+    { model: "Whisper tiny's int8 decoder", method: 'decodeSpeech', args: [await speechModel(), TOKENS] },
+  ];
   const site = await startSite({ browser, mounts: { '/app': await buildClientApp(PEER_ALIAS) }, headers: ISOLATION });
   try {
-    const ours = await callApp(site, '/app/vite/', { numThreads }, 'generate', args);
-    const peer = await callApp(site, '/app/on-peer/', { numThreads, wasmPaths: PEER_FILES }, 'generate', args);
-    const rows = Object.entries({ Weft: ours.result, Peer: peer.result }).map(([name, result]) => ({
-      Runtime: name,
-      'First token ms': figure(result.firstTokenMs),
-      'Tokens a second': figure(result.tokensPerSecond),
-      'Speed-up': times(result.tokensPerSecond / peer.result.tokensPerSecond),
-      Begins: `${result.text.replace(/\s+/g, ' ').slice(0, 48)}…`,
-    }));
-    printTable(`Generating ${TOKENS} tokens with four-bit SmolLM2-135M`, rows);
+    for (const { model, method, args } of jobs) {
+      const ours = await callApp(site, '/app/vite/', { numThreads }, method, args);
+      const peer = await callApp(site, '/app/on-peer/', { numThreads, wasmPaths: PEER_FILES }, method, args);
+      const rows = Object.entries({ Weft: ours.result, Peer: peer.result }).map(([name, result]) => ({
+        Runtime: name,
+        'First token ms': figure(result.firstTokenMs),
+        'Tokens a second': figure(result.tokensPerSecond),
+        'Speed-up': times(result.tokensPerSecond / peer.result.tokensPerSecond),
+        Begins: `${result.text.replace(/\s+/g, ' ').slice(0, 48)}…`,
+      }));
+      printTable(`Generating ${TOKENS} tokens with ${model}`, rows);
+    }
   } finally {
     await site.close();
   }

@@ -6,18 +6,15 @@ import { test } from 'node:test';
 
 import { viteDev, webpackBuild } from '../support/app.js';
 import { cacheUrl, generated, hubFile, inRoot, useSite } from '../support/index.js';
-import { ALIAS as alias, buildClientApp, callApp, languageModel, PEER_FILES } from './driver.js';
+import { ALIAS as alias, buildClientApp, callApp, languageModel, PEER_FILES, speechModel } from './driver.js';
 
 const MINILM = 'Xenova/all-MiniLM-L6-v2';
-const WHISPER = 'Xenova/whisper-tiny.en';
+const WHISPER = await speechModel();
 const TEXT_FILES = ['config.json', 'tokenizer.json', 'tokenizer_config.json'];
-const AUDIO_FILES = ['generation_config.json', 'preprocessor_config.json'];
-const WHISPER_MODELS = ['onnx/encoder_model.onnx', 'onnx/decoder_model_merged_quantized.onnx'];
 const VOICE = ['rhasspy/piper-voices', 'en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx'];
 const VAD_ASSETS = '/app/node_modules/@ricky0123/vad-web/dist/';
 
 for (const file of [...TEXT_FILES, 'onnx/model.onnx']) await hubFile(MINILM, file);
-for (const file of [...TEXT_FILES, ...AUDIO_FILES, ...WHISPER_MODELS]) await hubFile(WHISPER, file);
 const voiceFiles = [await hubFile(...VOICE), await hubFile(VOICE[0], `${VOICE[1]}.json`)];
 const speech = await generated('speech', inRoot('tests', 'clients', 'speech.py'), ...voiceFiles);
 const sentences = JSON.parse(readFileSync(join(speech, 'speech.json')));

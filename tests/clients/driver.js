@@ -31,6 +31,16 @@ export async function languageModel() {
   return SMOLLM;
 }
 
+/** Fetches what transformers.js needs of Whisper tiny, and gives the repository's name. */
+export async function speechModel() {
+  const repository = 'Xenova/whisper-tiny.en';
+  const settings = ['config', 'generation_config', 'preprocessor_config', 'tokenizer', 'tokenizer_config'];
+  for (const name of settings) await hubFile(repository, `${name}.json`);
+  const models = ['encoder_model', 'decoder_model_merged_quantized'];
+  for (const name of models) await hubFile(repository, `onnx/${name}.onnx`);
+  return repository;
+}
+
 /**
  * Calls a method of the app in a new page, and gives its result and every URL that the page asked for.
  * @param {Awaited<ReturnType<typeof import('../../scripts/lib/site.js').startSite>>} site

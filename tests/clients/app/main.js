@@ -3,8 +3,20 @@ import { env, pipeline } from '@huggingface/transformers';
 import { MicVAD, NonRealTimeVAD } from '@ricky0123/vad-web';
 
 const RATE = 16_000;
+const WHISPER_TYPES = { encoder_model: 'fp32', decoder_model_merged: 'q8' };
 
 const fetchSound = async (url) => new Float32Array(await (await fetch(url)).arrayBuffer());
+
+/** Options for a greedy generation of `count` tokens, and afterwards how fast they came. */
+function timed(count) {
+  const arrivals = [];
+  const streamer = { put: () => arrivals.push(performance.now()), end() {} };
+  const timing = () => {
+    const [asked, first, ...rest] = arrivals;
+    return { firstTokenMs: first - asked, tokensPerSecond: (1000 * rest.length) / (rest.at(-1) - first) };
+  };
+  return { options: { do_sample: false, min_new_tokens: count, max_new_tokens: count, streamer }, timing };
+}
 
 globalThis.app = {
   /** `wasmPaths` keeps onnxruntime-web from going to a CDN for its binary. */
@@ -22,22 +34,27 @@ globalThis.app = {
   },
 
   async transcribe(model, soundUrl) {
-    const dtype = { encoder_model: 'fp32', decoder_model_merged: 'q8' };
-    const recognise = await pipeline('automatic-speech-recognition', model, { dtype });
+    const recognise = await pipeline('automatic-speech-recognition', model, { dtype: WHISPER_TYPES });
     return (await recognise(await fetchSound(soundUrl))).text.trim();
+  },
+
+  /** Whisper's decoding loop, for exactly `count` tokens. */
+  async decodeSpeech(model, count) {
+    const recognise = await pipeline('automatic-speech-recognition', model, { dtype: WHISPER_TYPES });
+    const hum = Float32Array.from({ length: 5 * RATE }, (_, sample) => 0.1 * Math.sin(sample / 20));
+    const { options, timing } = timed(count);
+    const { text } = await recognise(hum, options);
+    await recognise.dispose();
+    return { text, ...timing() };
   },
 
   /** Greedy, and exactly `count` tokens long. The clock starts at the first token, and so leaves out the prompt. */
   async generate(model, question, count) {
     const write = await pipeline('text-generation', model, { dtype: 'q4' });
-    const arrivals = [];
-    const streamer = { put: () => arrivals.push(performance.now()), end() {} };
-    const options = { do_sample: false, min_new_tokens: count, max_new_tokens: count, streamer };
+    const { options, timing } = timed(count);
     const [{ generated_text: messages }] = await write([{ role: 'user', content: question }], options);
     await write.dispose();
-    const [asked, first, ...rest] = arrivals;
-    const tokensPerSecond = (1000 * rest.length) / (rest.at(-1) - first);
-    return { text: messages.at(-1).content, firstTokenMs: first - asked, tokensPerSecond };
+    return { text: messages.at(-1).content, ...timing() };
   },
 
   async findSpeech(assets, soundUrl, wasmPaths) {
