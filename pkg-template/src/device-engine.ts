@@ -10,6 +10,7 @@ import {
   type FileLoader,
   Guard,
   type Job,
+  type OnDevice,
   type Outcome,
   parseModel,
   type Target,
@@ -124,7 +125,7 @@ export class DeviceEngine implements Engine {
     this.description = description;
   }
 
-  private withHandle({ handle, ...result }: Result, target: Target | null): Outcome['outputs'][number] {
+  private withHandle({ handle, ...result }: Result, target: Target | null): HostTensor & Partial<OnDevice> {
     if (!handle) return result;
     const { guard } = this;
     const download = async () => {
