@@ -2,6 +2,7 @@
 
 use crate::{Error, Result, bail, ensure, error};
 use bytemuck::Pod;
+use std::ops::Range;
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 32;
@@ -47,28 +48,59 @@ pub fn try_collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>>
     Ok(vector)
 }
 
+/// Of a vector, which is the most that any element needs.
+const ALIGNMENT: usize = 16;
+
 /// Bytes that are aligned for every element type and for vectors.
-#[derive(Clone, Debug, Default, PartialEq)]
+///
+/// It aligns them itself. Asked to, the allocator looks for a larger hole than it then uses, so a freed buffer's place
+/// could never take another of the same size.
+#[derive(Debug, Default)]
 pub struct Buffer {
-    blocks: Vec<u128>,
+    words: Vec<u64>,
     length: usize,
 }
 
 impl Buffer {
     pub fn zeros(length: usize) -> Result<Buffer> {
-        let Ok(blocks) = bytemuck::allocation::try_zeroed_vec(length.div_ceil(size_of::<u128>())) else {
+        let count = if length == 0 { 0 } else { length.div_ceil(size_of::<u64>()) + 1 };
+        let Ok(words) = bytemuck::allocation::try_zeroed_vec(count) else {
             bail!("{}", out_of_memory(length, 1));
         };
-        Ok(Buffer { blocks, length })
+        Ok(Buffer { words, length })
+    }
+
+    /// Where the whole elements of type `T` lie among the bytes of `words`, if there are any. Even an empty view must be
+    /// aligned, since its bytes may be cast again.
+    #[inline]
+    fn range<T>(&self) -> Option<Range<usize>> {
+        let (start, bytes) = (self.words.as_ptr().addr() % ALIGNMENT, self.length / size_of::<T>() * size_of::<T>());
+        (bytes > 0).then_some(start..start + bytes)
     }
 
     #[inline]
     pub fn view<T: Pod>(&self) -> &[T] {
-        &bytemuck::cast_slice(&self.blocks)[..self.length / size_of::<T>()]
+        let Some(range) = self.range::<T>() else { return bytemuck::cast_slice::<u128, T>(&[]) };
+        bytemuck::cast_slice(&bytemuck::cast_slice::<_, u8>(&self.words)[range])
     }
 
     #[inline]
     pub fn view_mut<T: Pod>(&mut self) -> &mut [T] {
-        &mut bytemuck::cast_slice_mut(&mut self.blocks)[..self.length / size_of::<T>()]
+        let Some(range) = self.range::<T>() else { return bytemuck::cast_slice_mut::<u128, T>(&mut []) };
+        bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<_, u8>(&mut self.words)[range])
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Buffer {
+        let mut copy = Buffer { words: vec![0; self.words.len()], length: self.length };
+        copy.view_mut().copy_from_slice(self.view::<u8>());
+        copy
+    }
+}
+
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Buffer) -> bool {
+        self.view::<u8>() == other.view::<u8>()
     }
 }
