@@ -25,7 +25,7 @@ fn a_short_run_answers_at_once() {
     assert!(
         json(&session.describe().unwrap()).contains(r#"{"name":"x","isTensor":true,"type":"float32","shape":[""]}"#)
     );
-    let mut run = |feeds: &str, fetch| session.run(&list(feeds), &[fetch], None, f64::INFINITY, false);
+    let mut run = |feeds: &str, fetch| session.run(&list(feeds), &[fetch], None, f64::INFINITY, false, false);
     assert_refused(run("[]", 0), "1 inputs, not 0");
     assert_refused(run(&format!("[{ONE}]"), 1), "not an output");
     assert_refused(run("[{type: 'float', dims: [], data: []}]", 0), "input \"x\": type must be one of");
@@ -40,12 +40,12 @@ fn a_long_run_waits_to_be_resumed_or_cancelled() {
     let mut session = load(Graph::default().input("turns", INT64, &[]).input("x", FLOAT, &[1]).node(flip).output("y"));
     let feeds = |turns: u64| list(&format!("[{{type: 'int64', dims: [], data: BigInt64Array.of({turns}n)}}, {ONE}]"));
 
-    assert!(session.run(&feeds(1 << 60), &[0], None, 0.0, false).unwrap().is_none());
-    assert_refused(session.run(&feeds(1), &[0], None, 0.0, false), "in the middle of a run");
+    assert!(session.run(&feeds(1 << 60), &[0], None, 0.0, false, false).unwrap().is_none());
+    assert_refused(session.run(&feeds(1), &[0], None, 0.0, false, false), "in the middle of a run");
     session.cancel();
     assert_refused(session.resume(), "no run to resume");
 
-    let mut outputs = session.run(&feeds(101), &[0], None, 0.0, true).unwrap();
+    let mut outputs = session.run(&feeds(101), &[0], None, 0.0, true, false).unwrap();
     while outputs.is_none() {
         outputs = session.resume().unwrap();
     }
@@ -81,7 +81,7 @@ fn streamed_weights_arrive_whole_however_the_files_are_cut() {
         let mut parsed = Model::from_intake(poured(Intake::for_model(), &model, &mut random)).unwrap();
         parsed.add_intake("w".into(), poured(parsed.intake_for("w"), &external, &mut random));
         let mut session = InferenceSession::create(parsed, &JsValue::UNDEFINED).unwrap();
-        let outputs = session.run(&Array::new(), &[0, 1, 2, 3, 4], None, f64::INFINITY, false).unwrap().unwrap();
+        let outputs = session.run(&Array::new(), &[0, 1, 2, 3, 4], None, f64::INFINITY, false, false).unwrap().unwrap();
         for (output, first) in outputs.iter().zip([3, 7, 7, 100, 6000]) {
             let data = js_sys::Float32Array::from(js_sys::Reflect::get(&output, &"data".into()).unwrap());
             assert!(data.to_vec() == ramp(first));
