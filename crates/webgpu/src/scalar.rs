@@ -147,17 +147,18 @@ pub fn binary(op: Binary, a: &Lazy, b: &Lazy, origin: usize) -> Lazy {
     }
 }
 
+/// `&&` and `||` are branches, and some drivers take minutes over a kernel whose epilogue has dozens.
 fn float_binary(op: Binary) -> &'static str {
     match op {
         Binary::Div => "$0 / $1",
         Binary::Mod => "float_mod($0, $1)",
         Binary::Fmod => "fmod($0, $1)",
         Binary::Pow => "safe_pow($0, $1)",
-        Binary::Min => "select($1, $0, ($0 <= $1 && !is_nan($1)) || is_nan($0))",
-        Binary::Max => "select($1, $0, ($0 >= $1 && !is_nan($1)) || is_nan($0))",
-        Binary::Equal => "u32($0 == $1 && are_numbers($0, $1))",
-        Binary::Less => "u32($0 < $1 && are_numbers($0, $1))",
-        Binary::LessOrEqual => "u32($0 <= $1 && are_numbers($0, $1))",
+        Binary::Min => "select($1, $0, (($0 <= $1) & !is_nan($1)) | is_nan($0))",
+        Binary::Max => "select($1, $0, (($0 >= $1) & !is_nan($1)) | is_nan($0))",
+        Binary::Equal => "u32(($0 == $1) & are_numbers($0, $1))",
+        Binary::Less => "u32(($0 < $1) & are_numbers($0, $1))",
+        Binary::LessOrEqual => "u32(($0 <= $1) & are_numbers($0, $1))",
         _ => word_binary(op, true),
     }
 }

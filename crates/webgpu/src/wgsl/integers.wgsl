@@ -57,7 +57,7 @@ fn long_abs(x: vec2u) -> vec2u {
 }
 
 fn long_less(a: vec2u, b: vec2u) -> bool {
-  return a.y < b.y || (a.y == b.y && a.x < b.x);
+  return (a.y < b.y) | ((a.y == b.y) & (a.x < b.x));
 }
 
 fn signed_less(a: vec2u, b: vec2u) -> bool {
@@ -136,7 +136,7 @@ fn float_of_long(x: vec2u) -> f32 {
 fn long_of_float(x: f32) -> vec2u {
   let high = floor(x / 4294967296.0);
   let value = select(vec2u(u32(x - high * 4294967296.0), u32(high)), ~vec2u(), x >= 18446744073709551616.0);
-  return select(value, vec2u(), x < 1.0 || is_nan(x));
+  return select(value, vec2u(), (x < 1.0) | is_nan(x));
 }
 
 fn signed_of_float(x: f32) -> vec2u {

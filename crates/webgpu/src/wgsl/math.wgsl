@@ -26,7 +26,7 @@ fn is_finite(x: f32) -> bool {
 }
 
 fn are_numbers(a: f32, b: f32) -> bool {
-  return !is_nan(a) && !is_nan(b);
+  return !is_nan(a) & !is_nan(b);
 }
 
 fn with_sign(magnitude: f32, source: f32) -> f32 {
@@ -76,13 +76,13 @@ fn safe_exp(x: f32) -> f32 {
 // exp(x - peak), for an x that may be minus infinity.
 fn fade(x: f32, peak: f32) -> f32 {
   let below = x - peak;
-  let is_gone = bitcast<u32>(x) == 0xff800000u || below < -87.0;
+  let is_gone = (bitcast<u32>(x) == 0xff800000u) | (below < -87.0);
   return select(select(exp(below), 0.0, is_gone), below, is_nan(below));
 }
 
 // A weighted sum over its weights' total, or `unseen` if nothing had any weight.
 fn averaged(sum: vec4f, total: f32, unseen: f32) -> vec4f {
-  return select(sum / total, vec4f(unseen), total == 0.0 && !is_nan(total));
+  return select(sum / total, vec4f(unseen), (total == 0.0) & !is_nan(total));
 }
 
 fn expm1(x: f32) -> f32 {
@@ -197,9 +197,9 @@ fn safe_pow(base: f32, exponent: f32) -> f32 {
     }
     return result;
   }
-  let size = select(safe_exp(exponent * safe_log(abs(base))), 1.0, abs(base) == 1.0 && (base > 0.0 || is_whole));
-  let is_odd = is_whole && is_finite(exponent) && floor(exponent * 0.5) * 2.0 != exponent;
-  return select(select(size, with_sign(size, base), is_odd), nan(), base < 0.0 && is_finite(base) && !is_whole);
+  let size = select(safe_exp(exponent * safe_log(abs(base))), 1.0, (abs(base) == 1.0) & ((base > 0.0) | is_whole));
+  let is_odd = is_whole & is_finite(exponent) & (floor(exponent * 0.5) * 2.0 != exponent);
+  return select(select(size, with_sign(size, base), is_odd), nan(), (base < 0.0) & is_finite(base) & !is_whole);
 }
 
 // Exact: each step takes away the divisor times the largest power of two that fits.
