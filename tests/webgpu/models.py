@@ -76,7 +76,7 @@ def products() -> Iterator[Case]:
                 {"x": x, "w": w.T},
                 {},
             )
-    yield "small matrices", VECTOR, "y = MatMul(x, w)", {"x": noise(301, 3, 3), "w": noise(301, 3, 1)}, {}
+    yield "small matrices", "small product", "y = MatMul(x, w)", {"x": noise(301, 3, 3), "w": noise(301, 3, 1)}, {}
     yield "few columns", VECTOR, "y = MatMul(x, w)", {"x": noise(45, 300)}, {"w": noise(300, 2)}
     for rows, depth in [(size(20, 50), 72), (size(20, 50), 520), (size(20, 50), 37), (2, 260)]:
         zeros = {"xz": noise(dtype=np.uint8), "wz": noise(45, dtype=np.int8), "w": noise(depth, 45, dtype=np.int8)}

@@ -46,6 +46,7 @@ pub enum Kernel {
     Product,
     RoundRows,
     RoundedProduct,
+    SmallProduct,
     Vector,
     BlockVector,
     Depthwise,

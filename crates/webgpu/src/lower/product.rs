@@ -11,6 +11,9 @@ use weft_graph::{Attempt, Binary, DType};
 /// Smaller products gain nothing from float16 arithmetic, and so keep float32's accuracy.
 const LEAST_IN_HALVES: usize = 32;
 
+/// Up to this depth, each output of a thin product gets a thread of its own.
+const SHALLOW: usize = 8;
+
 /// `x - zero`, as int32.
 pub fn centered(x: &Lazy, zero: &Lazy) -> Lazy {
     binary(Binary::Sub, &cast(x, DType::I32), &cast(zero, DType::I32), 0)
@@ -58,6 +61,9 @@ impl Lowering<'_> {
     /// arithmetic.
     pub fn chosen_product(&mut self, a: Lazy, b: Lazy, experts: Option<Lazy>, is_half: bool) -> Attempt<Lazy> {
         let sizes = Sizes { batches: a.shape[0], rows: a.shape[1], depth: a.shape[2], columns: b.shape[2] };
+        if sizes.is_thin() && sizes.depth <= SHALLOW && experts.is_none() {
+            return self.small_product(a, b, sizes);
+        }
         let kernel = if sizes.is_thin() { Kernel::Vector } else { Kernel::Product };
         let along_depth = b.innermost() == Some(1);
         let is_large = sizes.rows.min(sizes.depth).min(sizes.columns) >= LEAST_IN_HALVES;
@@ -65,6 +71,17 @@ impl Lowering<'_> {
         let job = Job::multiplying(register(a.dtype()), Product { kernel, sizes, stride: 4, along_depth, in_halves });
         let job = job.choosing(experts).calling("a", a, Some(2)).calling("b", b, Some(if along_depth { 1 } else { 2 }));
         self.launch_product(job)
+    }
+
+    fn small_product(&mut self, a: Lazy, b: Lazy, Sizes { batches, rows, depth, columns }: Sizes) -> Attempt<Lazy> {
+        let (dtype, shape) = (register(a.dtype()), [batches, rows, columns]);
+        let mut job = Job::across(Kernel::SmallProduct, dtype, extent(&shape)? as u64)
+            .constants(&[("DEPTH", depth)])
+            .with(&[("rows", rows), ("columns", columns)])
+            .calling("a", a, None)
+            .calling("b", b, None);
+        job.flops = 2.0 * count_of(&shape) as f64 * depth as f64;
+        self.launch(job, dtype, &shape, None)
     }
 
     /// Also `IntMatMul`, which has zero points after its operands.

@@ -30,6 +30,7 @@ pub fn files(kernel: Kernel) -> (&'static str, &'static [&'static str]) {
         Kernel::Product => ("tiled product", &[wgsl!("product"), TILE, OPERANDS]),
         Kernel::RoundRows => ("rounding to bytes", &[wgsl!("round_rows")]),
         Kernel::RoundedProduct => ("rounded product", &[wgsl!("rounded_product"), TILE]),
+        Kernel::SmallProduct => ("small product", &[wgsl!("small_product")]),
         Kernel::Vector => ("matrix-vector product", &[VECTOR, OPERANDS]),
         Kernel::BlockVector => ("blockwise matrix-vector product", &[VECTOR]),
         Kernel::Depthwise => ("depthwise convolution", &[wgsl!("depthwise")]),

@@ -1,4 +1,4 @@
-// A product whose time goes into reading `b` once, or whose matrices are tiny. SLICES threads share four columns of
+// A product whose time goes into reading `b` once, or that has few columns. SLICES threads share four columns of
 // ROWS rows and divide the summed axis. LANES of them are neighbours, so that they read neighbouring memory.
 #for r ROWS var<private> sum$r: Q;
 

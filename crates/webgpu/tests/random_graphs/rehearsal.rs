@@ -148,5 +148,5 @@ fn rehearse() {
     }
     // The other three need larger tensors, which `tests/webgpu` has.
     let kernels: HashSet<&str> = seen.borrow().iter().map(Recipe::name).collect();
-    assert!(kernels.len() >= 17, "the graphs used only {kernels:?}");
+    assert!(kernels.len() >= 18, "the graphs used only {kernels:?}");
 }
