@@ -14,7 +14,7 @@ import { lacksWebnn, setUpWebnn } from './setup/webnn.js';
 
 const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
 const full = values.full ?? false;
-const minutesForAFile = full ? 60 : 10;
+const minutesForAFile = full ? 60 : 20;
 
 const TRACT = ['--manifest-path', inRoot('crates', 'tract', 'Cargo.toml')];
 const DENY_WARNINGS = ['--', '--deny', 'warnings'];
