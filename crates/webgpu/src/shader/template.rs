@@ -14,6 +14,7 @@ macro_rules! wgsl {
 const TEAM: &str = wgsl!("team");
 const TILE: &str = wgsl!("tile");
 const OPERANDS: &str = wgsl!("operands");
+const DEPTH: &str = wgsl!("depth");
 const VECTOR: &str = wgsl!("vector");
 
 pub fn files(kernel: Kernel) -> (&'static str, &'static [&'static str]) {
@@ -27,15 +28,15 @@ pub fn files(kernel: Kernel) -> (&'static str, &'static [&'static str]) {
         Kernel::Merge => ("merge", &[wgsl!("merge")]),
         Kernel::Norm => ("norm", &[wgsl!("norm"), TEAM]),
         Kernel::Softmax => ("softmax", &[wgsl!("softmax"), TEAM]),
-        Kernel::Product => ("tiled product", &[wgsl!("product"), TILE, OPERANDS]),
+        Kernel::Product => ("tiled product", &[wgsl!("product"), TILE, OPERANDS, DEPTH]),
         Kernel::RoundRows => ("rounding to bytes", &[wgsl!("round_rows")]),
         Kernel::RoundedProduct => ("rounded product", &[wgsl!("rounded_product"), TILE]),
         Kernel::SmallProduct => ("small product", &[wgsl!("small_product")]),
-        Kernel::Vector => ("matrix-vector product", &[VECTOR, OPERANDS]),
+        Kernel::Vector => ("matrix-vector product", &[VECTOR, OPERANDS, DEPTH]),
         Kernel::BlockVector => ("blockwise matrix-vector product", &[VECTOR]),
         Kernel::Depthwise => ("depthwise convolution", &[wgsl!("depthwise")]),
         Kernel::Winograd => ("winograd transform", &[wgsl!("winograd")]),
-        Kernel::Attention => ("attention", &[wgsl!("attention")]),
+        Kernel::Attention => ("attention", &[wgsl!("attention"), DEPTH]),
         Kernel::AttentionMerge => ("attention merge", &[wgsl!("attention_merge"), TEAM]),
         Kernel::LinearAttention => ("linear attention", &[wgsl!("linear_attention"), TEAM]),
         Kernel::Recurrent => ("recurrent", &[wgsl!("recurrent")]),

@@ -23,14 +23,6 @@ fn onto(sum: f32, a: vec4f, b: vec4f) -> f32 {
   return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
 }
 
-fn is_summed(step: u32) -> bool {
-  #if RAGGED
-  return step < u.depth;
-  #else
-  return true;
-  #end
-}
-
 fn work(group: u32, local: u32) {
   let tiles = (u.rows + TALL - 1u) / TALL;
   let spans = (u.width + QUADS * 64u - 1u) / (QUADS * 64u);

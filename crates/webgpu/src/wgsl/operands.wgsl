@@ -1,13 +1,5 @@
-// Quads of a product's operands. Past the end of the summed axis they are zero, which only a RAGGED one can reach.
+// Quads of a product's operands. Past the end of the summed axis they are zero.
 alias Block = array<Q, 4>;
-
-fn is_summed(step: u32) -> bool {
-  #if RAGGED
-  return step < u.depth;
-  #else
-  return true;
-  #end
-}
 
 fn a_quad(batch: u32, row: u32, step: u32) -> Q {
   return select(Q(), Q(a(batch, row, step)), is_summed(step));
