@@ -1,7 +1,7 @@
 // A helper thread: another instance of the wasm on the same memory, which takes parts of the CPU engine's steps.
 import makeGlue from '../generated/threaded-factory.js';
-import { port } from './parent.js';
-import type { Assignment } from './threads.js';
+import { port } from './workers/parent.js';
+import type { Assignment } from './workers/threads.js';
 
 /** Kernels do not recurse, and keep their buffers on the heap. */
 const STACK_BYTES = 256 * 1024;

@@ -1,11 +1,11 @@
 // The entry `weft-onnx/tract`. Importing it registers the execution provider `tract`; its wasm is fetched on first use.
 import makeGlue from '../generated/tract-factory.js';
 import type { Session } from '../generated/tract.js';
-import { compileFirst, placesOf } from './bundlers.js';
-import { messageOf } from './checks.js';
-import { bytesOf, fromBytes } from './elements.js';
-import { eachExternalFile } from './external-data.js';
-import { readFile } from './files.js';
+import { compileFirst, placesOf } from './startup/bundlers.js';
+import { messageOf } from './support/checks.js';
+import { bytesOf, fromBytes } from './tensor/elements.js';
+import { eachExternalFile } from './loading/external-data.js';
+import { readFile } from './loading/files.js';
 import { env, type InferenceSession, type InferenceSessionHandler, registerBackend, Tensor } from './index.js';
 
 /** A tensor as it crosses into tract and back. */

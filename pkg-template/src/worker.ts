@@ -1,8 +1,8 @@
 // The worker behind `env.wasm.proxy`. It is handed the compiled wasm, so it has nothing to find or fetch.
-import { Channel, type PageSide, type WorkerSide } from './channel.js';
-import { Core } from './core.js';
-import { LocalEngine } from './engine.js';
-import { port } from './parent.js';
+import { Channel, type PageSide, type WorkerSide } from './workers/channel.js';
+import { Core } from './engine/core.js';
+import { LocalEngine } from './engine/engine.js';
+import { port } from './workers/parent.js';
 
 let core: Core;
 const engines = new Map<number, LocalEngine>();

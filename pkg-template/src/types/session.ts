@@ -1,5 +1,5 @@
 // The public face of sessions. Names and signatures are those of onnxruntime-web, so that its users' code compiles.
-import { Session } from '../session.js';
+import { Session } from '../session/session.js';
 import type { LoraAdapter } from './lora.js';
 import type { Platform } from './platform.js';
 import type { OnnxValue, OnnxValueDataLocation, Tensor } from './tensor.js';

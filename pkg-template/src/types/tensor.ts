@@ -1,5 +1,5 @@
 // The public face of tensors. Names and signatures are those of onnxruntime-web, so that its users' code compiles.
-import { TensorRecord } from '../tensor.js';
+import { TensorRecord } from '../tensor/tensor.js';
 import type { ConversionUtils, ImageSource, OptionsDimensions, OptionsFormat, TensorFromUrlOptions } from './image.js';
 import type { Platform } from './platform.js';
 

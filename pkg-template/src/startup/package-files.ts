@@ -1,0 +1,88 @@
+// The package's wasm files and worker scripts: under `env.wasm.wasmPaths`, or else beside the package's own script.
+import { ADVICE, bundled, compileFirst, placesOf } from './bundlers.js';
+import { isObject, wrong } from '../support/checks.js';
+import { env } from './env.js';
+import { type Address, isAddress, readFile, toUrl } from '../loading/files.js';
+
+/**
+ * The URLs are written out in full, because that is the form that bundlers recognise. The tracer that picks files for
+ * serverless hosts overlooks one that is an arrow function's body.
+ */
+const FILES = {
+  'weft-relaxed.wasm'() {
+    return new URL('./weft-relaxed.wasm', import.meta.url);
+  },
+  'weft-simd.wasm'() {
+    return new URL('./weft-simd.wasm', import.meta.url);
+  },
+  'weft-relaxed-threads.wasm'() {
+    return new URL('./weft-relaxed-threads.wasm', import.meta.url);
+  },
+  'weft-simd-threads.wasm'() {
+    return new URL('./weft-simd-threads.wasm', import.meta.url);
+  },
+  'worker.js'() {
+    return new URL('./worker.js', import.meta.url);
+  },
+  'helper.js'() {
+    return new URL('./helper.js', import.meta.url);
+  },
+};
+
+export type PackageFile = keyof typeof FILES;
+
+export const compileOwn = (name: PackageFile, signal: AbortSignal): Promise<WebAssembly.Module> =>
+  compileFirst(name, placesOf(name, FILES[name]), signal);
+
+/**
+ * Settings made for onnxruntime-web stay in apps that move to Weft, and transformers.js 2 and 3 point at their own
+ * copies of its files. Those are not worth downloading to find out.
+ */
+const INCUMBENT =
+  /(\bonnxruntime-web|@(xenova|huggingface)[/\\]transformers)(@[^/]*)?[/\\]dist[/\\][^/\\]*$|\bort-wasm[^/\\]*$/;
+
+export interface ConfiguredFile {
+  address: Address;
+  /** Whether the setting names this very file, and not a folder. */
+  isNamed: boolean;
+  isIncumbent: boolean;
+}
+
+/** The file that `env.wasm.wasmPaths` leads to. Scripts are looked for beside a wasm that it names. */
+export function configuredFile(name: PackageFile): ConfiguredFile | undefined {
+  const paths: unknown = env.wasm.wasmPaths ?? {};
+  if (typeof paths === 'string') {
+    return paths ? { address: paths + name, isNamed: false, isIncumbent: INCUMBENT.test(paths + name) } : undefined;
+  }
+  if (!isObject(paths)) throw wrong('env.wasm.wasmPaths', paths, 'a URL prefix, or an object with wasm');
+  if (paths.wasm == null) return undefined;
+  if (!isAddress(paths.wasm)) throw wrong('env.wasm.wasmPaths.wasm', paths.wasm, 'a URL');
+  const [wasm, isNamed] = [String(paths.wasm), name.endsWith('.wasm')];
+  if (!isNamed && /^(blob|data):/.test(wasm)) return undefined;
+  const address = isNamed ? paths.wasm : wasm.replace(/[^/\\?]*(\?.*)?$/s, name);
+  return { address, isNamed, isIncumbent: INCUMBENT.test(wasm) };
+}
+
+/** An app may have a `worker.js` of its own, or a copy from another version, and neither would ever answer. */
+async function isOurScript(address: Address, name: string, signal: AbortSignal): Promise<boolean> {
+  const text = await readFile(address, { signal }).then(
+    (bytes) => new TextDecoder().decode(bytes),
+    () => (signal.throwIfAborted(), ''),
+  );
+  return text.includes(`weft-onnx ${env.versions.weft} ${name}`);
+}
+
+const scripts = new Map<string, string>();
+
+/** The URL of a worker's script: under `env.wasm.wasmPaths` if it is there, or else the package's own. */
+export async function findScript(name: 'worker.js' | 'helper.js', signal: AbortSignal): Promise<string> {
+  if (scripts.has(name)) return scripts.get(name)!;
+  const [configured, own] = [configuredFile(name), placesOf(name, FILES[name])];
+  // A place that the bundler gave needs no second look.
+  const certain = own.length === 1 && bundled(FILES[name]) !== undefined ? own.pop() : undefined;
+  for (const place of configured && !configured.isIncumbent ? [configured.address, ...own] : own) {
+    if (await isOurScript(place, name, signal)) return scripts.set(name, toUrl(place).href).get(name)!;
+  }
+  if (certain === undefined) throw new Error(`${name} was not found. ${ADVICE}`);
+  return scripts.set(name, certain).get(name)!;
+}

@@ -1,0 +1,44 @@
+// The helper threads of one instance of the wasm. They start when first wanted, and sleep while there is no work.
+import { messageOf } from '../support/checks.js';
+import { enlist } from './spawn.js';
+
+export interface Assignment {
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+  thread: number;
+}
+
+/** How many threads a session wants, and the URL of the script that makes a helper. */
+export interface ThreadRequest {
+  count: number;
+  script: string;
+}
+
+/** A helper that takes longer joins when it is ready. */
+const PATIENCE_MS = 1000;
+
+export class Helpers {
+  private readonly starts: Promise<string | undefined>[] = [];
+
+  constructor(
+    private readonly module: WebAssembly.Module,
+    private readonly memory: WebAssembly.Memory,
+  ) {}
+
+  /**
+   * Starts those that are missing, and says why if one fails. Worth waiting for: a browser starts a worker only while
+   * its parent is idle, which back-to-back runs would never let it be.
+   */
+  async grow({ count, script }: ThreadRequest): Promise<string | undefined> {
+    const { module, memory, starts } = this;
+    const known = starts.length;
+    for (let thread = known + 1; thread < count; thread++) {
+      starts.push(enlist(script, { module, memory, thread }).then(() => undefined, messageOf));
+    }
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const expiry = new Promise<undefined[]>((resolve) => (timer = setTimeout(resolve, PATIENCE_MS, [])));
+    const failures = await Promise.race([Promise.all(starts.slice(known)), expiry]);
+    clearTimeout(timer);
+    return failures.find(Boolean);
+  }
+}
