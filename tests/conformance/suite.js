@@ -7,7 +7,7 @@ import { HOW_TO_UPDATE, isUpdating, readLedger, writeLedger } from './ledger.js'
 
 /** Small enough that a batch on a slow device ends well within the browser's patience for one call. */
 const BATCH = 100;
-const FEWEST_CASES = 2000;
+const MIN_CASES = 2000;
 const SHARES = ['none', 'some', 'all'];
 
 async function runAll(page, options, variants, stride) {
@@ -71,7 +71,7 @@ export function conformanceSuite(title, { provider, browser, simd, variants, opt
       const names = new Set(outcomes.map(({ name }) => name));
       const refused = new Set(outcomes.filter(({ refusal }) => refusal).map(({ name }) => name));
       t.diagnostic(`${names.size} cases in ${outcomes.length} forms, of which ${refused.size} cases are refused`);
-      assert.ok(names.size >= (isWhole ? FEWEST_CASES / stride : 1), `only ${names.size} cases were found`);
+      assert.ok(names.size >= (isWhole ? MIN_CASES / stride : 1), `only ${names.size} cases were found`);
       assertNone(complaints(({ fault }) => fault));
     });
 

@@ -9,7 +9,7 @@
  */
 
 /** Beyond this, making the elements could take the tab's memory. */
-const MOST_ELEMENTS = 2 ** 24;
+const MAX_ELEMENTS = 2 ** 24;
 
 /**
  * @param {Input[]} inputs
@@ -21,8 +21,8 @@ export function makeFeeds(inputs, Tensor) {
 
   const entries = inputs.map(({ name, type, dims, fill }) => {
     const length = dims.reduce((size, each) => size * each, 1);
-    if (length > MOST_ELEMENTS) {
-      throw new Error(`The input "${name}" would have ${length} elements. This page makes at most ${MOST_ELEMENTS}.`);
+    if (length > MAX_ELEMENTS) {
+      throw new Error(`The input "${name}" would have ${length} elements. This page makes at most ${MAX_ELEMENTS}.`);
     }
     const draw = type.startsWith('float') ? () => 2 * random() - 1 : () => Math.round(random());
     const values = Array.from({ length }, () => fill ?? draw());

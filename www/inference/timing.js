@@ -1,7 +1,7 @@
 // Timing runs.
 
 const WARM_BUDGET_MS = 1000;
-const MOST_WARM_RUNS = 200;
+const MAX_WARM_RUNS = 200;
 
 /**
  * @template T
@@ -21,6 +21,6 @@ export async function warmTime(run) {
   const times = [];
   const end = performance.now() + WARM_BUDGET_MS;
   do times.push((await timed(run))[1]);
-  while (performance.now() < end && times.length < MOST_WARM_RUNS);
+  while (performance.now() < end && times.length < MAX_WARM_RUNS);
   return { ms: times.sort((a, b) => a - b)[Math.floor((times.length - 1) / 2)], runs: times.length };
 }

@@ -13,7 +13,7 @@ import { counted, duration, fileSize, number, shape } from '../ui/format.js';
  * @typedef {{ backend: import('../inference/backends.js').Backend } & ({ error: string } | Measurement)} Finding
  */
 
-const MOST_OPERATORS = 8;
+const MAX_OPERATORS = 8;
 const PROXY_NOTE = 'These include the trip to a worker and back.';
 
 /** @param {Model} model */
@@ -89,7 +89,7 @@ export function showFinding(finding) {
     return card;
   }
   const slowest = totals(
-    finding.msByOperator.map(([name, ms], rank) => [rank < MOST_OPERATORS ? name : 'The rest', ms]),
+    finding.msByOperator.map(([name, ms], rank) => [rank < MAX_OPERATORS ? name : 'The rest', ms]),
   );
   const places = finding.groups.map((group) => {
     const nodes = rows(

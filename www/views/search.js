@@ -6,7 +6,7 @@ import { counted, duration } from '../ui/format.js';
 import { heldModel } from '../ui/held-model.js';
 import { Task } from '../ui/task.js';
 
-const MOST_SHOWN = 20;
+const MAX_SHOWN = 20;
 
 const query = find('query', HTMLInputElement);
 const lines = find('lines', HTMLTextAreaElement);
@@ -47,13 +47,13 @@ const rank = (job) =>
       return { label, value, text: value.toFixed(2) };
     });
     results.replaceChildren(
-      bars(matches.sort((a, b) => b.value - a.value).slice(0, MOST_SHOWN), 1),
+      bars(matches.sort((a, b) => b.value - a.value).slice(0, MAX_SHOWN), 1),
       facts([
         [`Embedding ${counted(fresh.length, 'new text')}`, duration(ms)],
         ['Nodes', whereRun(placement())],
       ]),
     );
-    const cut = candidates.length > MOST_SHOWN ? ` These are the closest ${MOST_SHOWN}.` : '';
+    const cut = candidates.length > MAX_SHOWN ? ` These are the closest ${MAX_SHOWN}.` : '';
     return `Ranked ${counted(candidates.length, 'line')}.${cut}`;
   });
 

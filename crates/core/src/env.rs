@@ -3,11 +3,11 @@
 use crate::Exported;
 use crate::fields::Field;
 use wasm_bindgen::prelude::*;
-use weft_engine::MOST_THREADS;
+use weft_engine::MAX_THREADS;
 use weft_graph::Result;
 
 /// More threads than this seldom pay for their start on a page.
-const MOST_AUTOMATIC_THREADS: u32 = 4;
+const MAX_AUTOMATIC_THREADS: u32 = 4;
 
 /// Checks `env`, and gives the most threads that the engine may use.
 #[wasm_bindgen(js_name = checkEnv)]
@@ -20,8 +20,8 @@ pub fn check_env(env: &JsValue, cores: u32, can_share_memory: bool) -> Exported<
     check_webgpu(&env.get("webgpu"))?;
 
     let asked = wasm.get("numThreads").integer(1..=u32::MAX).ok().flatten();
-    let automatic = cores.div_ceil(2).clamp(1, MOST_AUTOMATIC_THREADS);
-    Ok(if can_share_memory { asked.map_or(automatic, |count| (count as u32).min(MOST_THREADS as u32)) } else { 1 })
+    let automatic = cores.div_ceil(2).clamp(1, MAX_AUTOMATIC_THREADS);
+    Ok(if can_share_memory { asked.map_or(automatic, |count| (count as u32).min(MAX_THREADS as u32)) } else { 1 })
 }
 
 fn check_logging_level(level: &Field) -> Result<()> {

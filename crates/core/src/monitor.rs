@@ -10,7 +10,7 @@ use weft_engine::{Event, Monitor, POOL};
 use weft_graph::{Result, error};
 
 /// A loop that never ends must not fill the memory with its profile.
-const MOST_STEPS: usize = 200_000;
+const MAX_STEPS: usize = 200_000;
 
 #[wasm_bindgen]
 extern "C" {
@@ -24,7 +24,7 @@ fn now() -> f64 {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Step {
+pub struct ProfileEntry {
     name: String,
     op_type: String,
     kernel: &'static str,
@@ -42,7 +42,7 @@ pub struct Watch {
     deadline: Cell<Option<f64>>,
     is_profiled: bool,
     pub is_cancelled: Cell<bool>,
-    pub steps: RefCell<Vec<Step>>,
+    pub steps: RefCell<Vec<ProfileEntry>>,
 }
 
 impl Watch {
@@ -59,9 +59,9 @@ impl Monitor for Watch {
 
     fn record(&self, Event { origin, kernel, flops, start, end }: Event) {
         let mut steps = self.steps.borrow_mut();
-        if self.is_profiled && steps.len() < MOST_STEPS && steps.try_reserve(1).is_ok() {
+        if self.is_profiled && steps.len() < MAX_STEPS && steps.try_reserve(1).is_ok() {
             let (name, op_type, threads) = (origin.name.clone(), origin.op_type.clone(), 1 + POOL.take_helper_count());
-            steps.push(Step { name, op_type, kernel, flops, threads, start, end });
+            steps.push(ProfileEntry { name, op_type, kernel, flops, threads, start, end });
         }
     }
 

@@ -21,6 +21,6 @@ mod view;
 mod workspace;
 
 pub use cache::Cache;
-pub use pool::{MOST_THREADS, POOL};
+pub use pool::{MAX_THREADS, POOL};
 pub use segment::{Segment, Weights};
 pub use workspace::Workspace;

@@ -2,9 +2,9 @@
 
 use crate::kernel::copy::Copy;
 use crate::kernel::depthwise::CHANNEL_GROUP;
+use crate::kernel::gemm::{Arithmetic, Columns, Rows, multiply};
 use crate::kernel::integer::word_of_ones;
 use crate::kernel::pack::Packer;
-use crate::kernel::product::{Arithmetic, Columns, Rows, multiply};
 use crate::kernel::winograd::{POINTS, transform_weights};
 use crate::plan::{typed, typed_mut};
 use crate::planner::{Planner, Task};

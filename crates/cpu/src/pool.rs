@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize
 use std::thread;
 
 /// One for each bit of a mask.
-pub const MOST_THREADS: usize = 64;
+pub const MAX_THREADS: usize = 64;
 /// A few tenths of a millisecond, which bridges the small steps between two shared ones. Waking takes 50 µs.
 const SPINS_BEFORE_SLEEP: usize = 400_000;
 
@@ -28,11 +28,11 @@ struct Offer {
 }
 
 impl Offer {
-    const MOST_TASKS: usize = 0xfff;
+    const MAX_TASKS: usize = 0xfff;
 
     fn from_word(word: u32) -> Offer {
         let word = word as usize;
-        Offer { first: word & Offer::MOST_TASKS, end: word >> 12 & Offer::MOST_TASKS, threads: word >> 24 }
+        Offer { first: word & Offer::MAX_TASKS, end: word >> 12 & Offer::MAX_TASKS, threads: word >> 24 }
     }
 
     fn word(self) -> u32 {
@@ -54,7 +54,7 @@ pub struct Pool {
     is_broken: AtomicBool,
     /// A bit for each thread.
     have_worked: AtomicU64,
-    asleep: [AtomicU32; MOST_THREADS],
+    asleep: [AtomicU32; MAX_THREADS],
 }
 
 impl Pool {
@@ -67,7 +67,7 @@ impl Pool {
             unfinished: AtomicUsize::new(0),
             is_broken: AtomicBool::new(false),
             have_worked: AtomicU64::new(0),
-            asleep: [const { AtomicU32::new(0) }; MOST_THREADS],
+            asleep: [const { AtomicU32::new(0) }; MAX_THREADS],
         }
     }
 
@@ -77,7 +77,7 @@ impl Pool {
     }
 
     pub fn set_threads(&self, threads: usize) {
-        self.threads.store(threads.clamp(1, MOST_THREADS), SeqCst);
+        self.threads.store(threads.clamp(1, MAX_THREADS), SeqCst);
     }
 
     /// How many helpers have done a task since this was last asked.
@@ -90,7 +90,7 @@ impl Pool {
     pub(crate) fn run(&self, tasks: usize, threads: usize, task: Task) {
         let threads = threads.min(self.threads());
         // A trap leaves the pool in use for good, and the sessions that outlive it then work alone.
-        if threads == 1 || tasks > Offer::MOST_TASKS || self.is_in_use.swap(true, SeqCst) {
+        if threads == 1 || tasks > Offer::MAX_TASKS || self.is_in_use.swap(true, SeqCst) {
             return (0..tasks).for_each(|index| task(index, 0));
         }
         self.task.store((&raw const task).cast_mut().cast(), SeqCst);

@@ -7,9 +7,9 @@ use crate::pool::POOL;
 use std::ops::Range;
 
 /// Less work than this, in floating-point operations, takes about as long as handing it to another thread.
-const LEAST_SHARED_WORK: f64 = 6e5;
+const MIN_SHARED_WORK: f64 = 6e5;
 /// More parts than threads let a thread that is held up fall behind without delaying the others.
-const MOST_PARTS_A_THREAD: usize = 4;
+const MAX_PARTS_A_THREAD: usize = 4;
 
 #[cfg(test)]
 thread_local! {
@@ -55,12 +55,12 @@ impl Split {
     /// For `count` elements that take `work` floating-point operations.
     pub fn new(count: usize, grain: Grain, work: f64) -> Split {
         let units = (count / grain.unit).max(1);
-        let threads = if work < LEAST_SHARED_WORK { 1 } else { POOL.threads() };
+        let threads = if work < MIN_SHARED_WORK { 1 } else { POOL.threads() };
         #[cfg(test)]
         let threads = FORCED_THREADS.get().unwrap_or(threads);
         let threads = threads.min(units).max(1);
         let each =
-            if threads == 1 { 1 } else { (units / threads / grain.efficient_units).clamp(1, MOST_PARTS_A_THREAD) };
+            if threads == 1 { 1 } else { (units / threads / grain.efficient_units).clamp(1, MAX_PARTS_A_THREAD) };
         let part_units = units.div_ceil(threads * each);
         Split { threads, count, parts: units.div_ceil(part_units), part_size: part_units * grain.unit }
     }

@@ -43,8 +43,8 @@ pub async fn first_difference(
     graph.outputs = graph.nodes.iter().flat_map(|node| &node.outputs).chain(&graph.inputs).copied().collect();
     let graph = Rc::new(graph);
     let source = graph.clone();
-    let redraw = Box::new(move || Box::pin(std::future::ready(Ok(Graph::clone(&source)))) as _);
-    let mut devices = Runner::on_devices(Graph::clone(&graph), redraw, backends, context).await?;
+    let load_graph = Box::new(move || Box::pin(std::future::ready(Ok(Graph::clone(&source)))) as _);
+    let mut devices = Runner::on_devices(Graph::clone(&graph), load_graph, backends, context).await?;
     let mut cpu = Runner::on_cpu(Graph::clone(&graph), context)?;
 
     for start in (0..makers.len()).step_by(BATCH) {

@@ -13,7 +13,7 @@ mod session;
 pub use compare::{Difference, Tolerance};
 pub use placement::Placement;
 pub use session::{Destination, Options, Reload, Session};
-pub use weft_cpu::{Cache, MOST_THREADS, POOL};
+pub use weft_cpu::{Cache, MAX_THREADS, POOL};
 pub use weft_graph::rewrite::Level;
 pub use weft_graph::{DType, Error, Event, LocalFuture, Monitor, Origin, Result, Tensor};
 pub use weft_onnx::{Model, Scout, Source, parse};

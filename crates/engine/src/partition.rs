@@ -3,7 +3,7 @@
 //! A cut falls at control flow, at a host node, between backends, and where computed data decides a shape. A node joins
 //! the latest segment of its lane whenever its inputs allow, so that there are few.
 
-use crate::placement::{Placer, Seat, is_guard_sized};
+use crate::placement::{Assignment, Placer, is_guard_sized};
 use weft_graph::hash::HashMap;
 use weft_graph::{Graph, Node, Origin, Prim, Value};
 
@@ -29,10 +29,10 @@ struct Group {
 
 /// Takes the graph's nodes, and gives them back as parts, in an order in which they can run.
 pub fn partition(graph: &mut Graph, placer: &mut Placer, origins: &[Origin]) -> Vec<Part> {
-    let mut seats = placer.seat(graph, origins);
-    let mut groups = group(graph, &seats, placer);
-    if !placer.devices.is_empty() && sink_islands(graph, &groups, &mut seats, placer) {
-        groups = group(graph, &seats, placer);
+    let mut assignments = placer.assign(graph, origins);
+    let mut groups = group(graph, &assignments, placer);
+    if !placer.devices.is_empty() && sink_islands(graph, &groups, &mut assignments, placer) {
+        groups = group(graph, &assignments, placer);
     }
     let mut nodes: Vec<Option<Node>> = std::mem::take(&mut graph.nodes).into_iter().map(Some).collect();
     let mut runs: Vec<(Option<usize>, Vec<Node>)> = Vec::new();
@@ -65,18 +65,18 @@ struct Source {
     is_plannable: bool,
 }
 
-fn group(graph: &Graph, seats: &[Seat], placer: &Placer) -> Vec<Group> {
+fn group(graph: &Graph, assignments: &[Assignment], placer: &Placer) -> Vec<Group> {
     let mut groups = vec![Group::default()];
     let mut latest = vec![0; placer.cpu() + 1];
     let mut sources = vec![Source::default(); graph.facts.len()];
-    for (index, (node, &seat)) in graph.nodes.iter().zip(seats).enumerate() {
+    for (index, (node, &assignment)) in graph.nodes.iter().zip(assignments).enumerate() {
         let inputs = || node.inputs.iter().map(|input| sources[input.0]);
         let last = inputs().max_by_key(|source| (source.group, !source.in_segment)).unwrap_or_default();
-        let lane = match seat {
-            Seat::Lane(lane) => lane,
-            Seat::Any if last.in_segment => groups[last.group].lane,
-            Seat::Any => placer.first_lane(),
-            Seat::Host => {
+        let lane = match assignment {
+            Assignment::Lane(lane) => lane,
+            Assignment::Any if last.in_segment => groups[last.group].lane,
+            Assignment::Any => placer.first_lane(),
+            Assignment::Host => {
                 groups[last.group].followers.push(index);
                 node.outputs.iter().for_each(|output| sources[output.0].group = last.group);
                 continue;
@@ -91,7 +91,7 @@ fn group(graph: &Graph, seats: &[Seat], placer: &Placer) -> Vec<Group> {
             group > 0 && inputs().enumerate().all(allows)
         };
         // A shape is taken where its tensor is made, so that the tensor need not cross for it.
-        let group = if node.prim == Prim::Shape && seat == Seat::Any && last.in_segment {
+        let group = if node.prim == Prim::Shape && assignment == Assignment::Any && last.in_segment {
             last.group
         } else if can_join(latest[lane]) {
             latest[lane]
@@ -112,7 +112,7 @@ fn group(graph: &Graph, seats: &[Seat], placer: &Placer) -> Vec<Group> {
 }
 
 /// Moves to the CPU each device segment of light work that has the CPU on both sides. Says whether there was one.
-fn sink_islands(graph: &Graph, groups: &[Group], seats: &mut [Seat], placer: &mut Placer) -> bool {
+fn sink_islands(graph: &Graph, groups: &[Group], assignments: &mut [Assignment], placer: &mut Placer) -> bool {
     let cpu = placer.cpu();
     let mut group_of = vec![None; graph.nodes.len()];
     for (index, group) in groups.iter().enumerate().filter(|(_, group)| group.lane != cpu) {
@@ -139,11 +139,11 @@ fn sink_islands(graph: &Graph, groups: &[Group], seats: &mut [Seat], placer: &mu
     for group in islands().map(|group| &groups[group]) {
         let name = placer.devices[group.lane].backend.name();
         for &member in &group.members {
-            if seats[member] != Seat::Any {
+            if assignments[member] != Assignment::Any {
                 let reason = format!("{name}: it is light work between nodes on the CPU, and crossing would cost more");
                 placer.record(graph.nodes[member].origin, cpu, reason);
             }
-            seats[member] = Seat::Lane(cpu);
+            assignments[member] = Assignment::Lane(cpu);
         }
     }
     islands().next().is_some()

@@ -18,7 +18,7 @@ pub struct Placement<'a> {
 
 /// Lanes are the backends in order of preference, and then the CPU.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Seat {
+pub enum Assignment {
     Lane(usize),
     /// Shape arithmetic, which planning evaluates in any lane.
     Any,
@@ -78,16 +78,16 @@ impl Placer {
         }
     }
 
-    /// A seat for each node.
-    pub fn seat(&mut self, graph: &Graph, origins: &[Origin]) -> Vec<Seat> {
+    /// An assignment for each node.
+    pub fn assign(&mut self, graph: &Graph, origins: &[Origin]) -> Vec<Assignment> {
         let roles = roles(graph, !self.devices.is_empty());
         let unnamed = Origin::default();
-        let seat = |(node, role): (&Node, Role)| {
+        let assignment = |(node, role): (&Node, Role)| {
             let on_host = runs_on_host(node, graph);
             let is_refused = self.devices.iter().any(|device| device.refusals.contains_key(&node.origin));
             match role {
-                Role::Shapes if !on_host && !is_refused => return Seat::Any,
-                Role::Condition if !on_host => return Seat::Lane(self.cpu()),
+                Role::Shapes if !on_host && !is_refused => return Assignment::Any,
+                Role::Condition if !on_host => return Assignment::Lane(self.cpu()),
                 _ => {}
             }
             let origin = origins.get(node.origin).unwrap_or(&unnamed);
@@ -106,9 +106,9 @@ impl Placer {
             if role == Role::Work {
                 self.record(node.origin, reasons.len(), reasons.join("; "));
             }
-            if on_host { Seat::Host } else { Seat::Lane(reasons.len()) }
+            if on_host { Assignment::Host } else { Assignment::Lane(reasons.len()) }
         };
-        graph.nodes.iter().zip(roles).map(seat).collect()
+        graph.nodes.iter().zip(roles).map(assignment).collect()
     }
 }
 

@@ -66,9 +66,9 @@ impl Session {
     ) -> Result<Session> {
         let (mut session, graph) = Session::unplaced(imported, level)?;
         session.source = Some((reload.clone(), level));
-        let redraw = Box::new(move || Box::pin(redraw(reload.clone(), level)) as _);
+        let load_graph = Box::new(move || Box::pin(load_graph(reload.clone(), level)) as _);
         let context = Context { origins: &session.origins, monitor: &() };
-        session.runner = Runner::on_devices(graph, redraw, backends, context).await?;
+        session.runner = Runner::on_devices(graph, load_graph, backends, context).await?;
         Ok(session)
     }
 
@@ -172,7 +172,7 @@ impl Session {
         let devices = self.runner.placer.devices.iter().filter(|device| device.retired.is_none());
         let backends: Vec<_> = devices.map(|device| device.backend.clone()).collect();
         let context = Context { origins: &self.origins, monitor };
-        first_difference(redraw(reload, level).await?, feeds, &backends, tolerance, context).await
+        first_difference(load_graph(reload, level).await?, feeds, &backends, tolerance, context).await
     }
 
     fn accept(&self, mut feeds: Vec<Datum>) -> Result<Vec<Datum>> {
@@ -184,7 +184,7 @@ impl Session {
     }
 }
 
-async fn redraw(reload: Reload, level: Level) -> Result<Graph> {
+async fn load_graph(reload: Reload, level: Level) -> Result<Graph> {
     let imported = reload().await?;
     optimize(imported.graph, level, &imported.origins)
 }

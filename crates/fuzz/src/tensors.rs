@@ -7,7 +7,7 @@ use weft_onnx::write::{FLOAT, STRING};
 use weft_onnx::{Data, Graph, Model, Tensor};
 
 /// Past this many elements a tensor's data is left as it is, and so disagrees with its shape.
-const MOST_ELEMENTS: i64 = 1 << 14;
+const MAX_ELEMENTS: i64 = 1 << 14;
 
 pub fn decode(stored: &Tensor) -> Option<weft_engine::Tensor> {
     let holder = Model::new(21, Graph::default().output(&stored.name).initializer(stored.clone()));
@@ -22,7 +22,7 @@ fn numbers(stored: &Tensor) -> Vec<f64> {
 /// Fills the tensor's shape, in its type, by repeating `values`.
 fn refill(stored: &mut Tensor, values: &[f64]) -> Option<()> {
     let count = stored.dims.iter().try_fold(1i64, |count, &size| count.checked_mul(size))?;
-    let count = usize::try_from(count).ok().filter(|_| count <= MOST_ELEMENTS)?;
+    let count = usize::try_from(count).ok().filter(|_| count <= MAX_ELEMENTS)?;
     let values: Vec<f64> = values.iter().copied().cycle().chain(std::iter::repeat(1.0)).take(count).collect();
     stored.data = match DType::from_onnx(stored.data_type)? {
         DType::String => Data::Strings(values.iter().map(f64::to_string).collect()),

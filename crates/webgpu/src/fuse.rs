@@ -2,11 +2,11 @@
 
 use crate::job::{Buffer, Home, Job, Kernel, bindings};
 use crate::layout::Layout;
-use crate::lazy::{Action, Lazy, Step};
+use crate::lazy::{Action, Instruction, Lazy};
 use crate::support::Abilities;
 
 /// Longer expressions would take more time to compile than they save.
-const MOST_STEPS: usize = 96;
+const MAX_STEPS: usize = 96;
 
 pub fn fuse(jobs: Vec<Job>, buffers: &[Buffer], abilities: &Abilities) -> Vec<Job> {
     let mut jobs = needed(jobs, buffers);
@@ -29,7 +29,7 @@ pub fn fuse(jobs: Vec<Job>, buffers: &[Buffer], abilities: &Abilities) -> Vec<Jo
             let writer = joined(leader.writer(), follower.writer(), source, buffers[source].count)?;
             let others = leader.functions[..leader.functions.len() - 1].iter().flat_map(|other| &other.body.steps);
             let fits = bindings(&mut others.chain(&writer.steps), buffers, abilities.piece) <= abilities.bindings;
-            (fits && writer.steps.len() <= MOST_STEPS).then_some((writers[source][0], writer))
+            (fits && writer.steps.len() <= MAX_STEPS).then_some((writers[source][0], writer))
         });
         // The leader takes the follower's place, by when all that either reads is ready.
         let Some((leader, writer)) = joined else { continue };
@@ -54,12 +54,12 @@ fn needed(jobs: Vec<Job>, buffers: &[Buffer]) -> Vec<Option<Job>> {
 /// One expression for both writers, if the leader fills `buffer` in order and the follower reads each element once.
 fn joined(leader: &Lazy, follower: &Lazy, buffer: usize, count: u64) -> Option<Lazy> {
     let is_whole =
-        |step: &Step| step.access().is_some_and(|at| at.indices.is_empty() && at.layout == Layout::dense(count));
+        |step: &Instruction| step.access().is_some_and(|at| at.indices.is_empty() && at.layout == Layout::dense(count));
     let (store, computed) = leader.steps.split_last().filter(|(store, _)| is_whole(store))?;
     let Action::Store(_, value) = store.action else { return None };
     let follower = follower.in_order_of(&follower.loads().find(|load| load.buffer == buffer)?.layout)?;
-    let is_result = |step: &Step| step.access().is_some_and(|access| access.buffer == buffer);
-    let reads_once = |step: &Step| is_whole(step) && step.dtype == store.dtype;
+    let is_result = |step: &Instruction| step.access().is_some_and(|access| access.buffer == buffer);
+    let reads_once = |step: &Instruction| is_whole(step) && step.dtype == store.dtype;
     if follower.count() != count || !follower.steps.iter().filter(|step| is_result(step)).all(reads_once) {
         return None;
     }

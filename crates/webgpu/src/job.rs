@@ -1,6 +1,6 @@
 //! One dispatch before it is a shader: a kernel, and the expressions that it reads and writes through.
 
-use crate::lazy::{Action, Lazy, Step};
+use crate::lazy::{Action, Instruction, Lazy};
 use crate::tiling::Product;
 use weft_graph::{DType, Tensor, Value};
 
@@ -119,7 +119,7 @@ impl Job {
         self
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+    pub fn steps(&self) -> impl Iterator<Item = &Instruction> {
         self.functions.iter().flat_map(|function| &function.body.steps)
     }
 
@@ -134,12 +134,12 @@ impl Job {
 
     pub fn sources(&self) -> impl Iterator<Item = usize> {
         let loads = self.steps().filter(|step| matches!(step.action, Action::Load(_)));
-        loads.filter_map(Step::access).map(|access| access.buffer)
+        loads.filter_map(Instruction::access).map(|access| access.buffer)
     }
 }
 
 /// How many storage bindings a shader with these steps has.
-pub fn bindings(steps: &mut dyn Iterator<Item = &Step>, buffers: &[Buffer], piece: u32) -> usize {
+pub fn bindings(steps: &mut dyn Iterator<Item = &Instruction>, buffers: &[Buffer], piece: u32) -> usize {
     let (mut seen, mut has_check) = (Vec::new(), false);
     for step in steps {
         has_check |= step.is_check();

@@ -36,12 +36,12 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct Instruction {
     pub action: Action,
     pub dtype: DType,
 }
 
-impl Step {
+impl Instruction {
     pub fn access(&self) -> Option<&Access> {
         match &self.action {
             Action::Load(access) | Action::Store(access, _) => Some(access),
@@ -70,12 +70,12 @@ impl Step {
 #[derive(Clone, Debug, Default)]
 pub struct Lazy {
     pub shape: Vec<usize>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Instruction>,
 }
 
 impl Lazy {
     pub fn leaf(action: Action, dtype: DType, shape: &[usize]) -> Lazy {
-        Lazy { shape: shape.to_vec(), steps: vec![Step { action, dtype }] }
+        Lazy { shape: shape.to_vec(), steps: vec![Instruction { action, dtype }] }
     }
 
     /// `bits` are those of the type that shaders compute `dtype` in.
@@ -118,17 +118,17 @@ impl Lazy {
         let shape = operands.iter().map(|operand| &operand.shape).max_by_key(|shape| shape.len());
         let mut result = Lazy { shape: shape.cloned().unwrap_or_default(), steps: Vec::new() };
         let operands = operands.iter().map(|operand| result.append(&operand.steps)).collect();
-        result.steps.push(Step { action: Action::Apply(code, operands), dtype });
+        result.steps.push(Instruction { action: Action::Apply(code, operands), dtype });
         result
     }
 
     /// Adds the steps that are not here already, and says where the last of them is.
-    pub fn append(&mut self, steps: &[Step]) -> usize {
+    pub fn append(&mut self, steps: &[Instruction]) -> usize {
         self.append_with(steps, &|_| None)
     }
 
     /// The same, but `known` may name a step of this expression to stand for one of those.
-    pub fn append_with(&mut self, steps: &[Step], known: &dyn Fn(&Step) -> Option<usize>) -> usize {
+    pub fn append_with(&mut self, steps: &[Instruction], known: &dyn Fn(&Instruction) -> Option<usize>) -> usize {
         let (mut new, earlier) = (Vec::with_capacity(steps.len()), self.steps.len());
         for step in steps {
             let found = known(step);
@@ -159,12 +159,12 @@ impl Lazy {
         let (load, indices) = (self.last(), &self.steps[..self.steps.len() - 1]);
         let mut result = Lazy { shape: self.shape.clone(), steps: indices.to_vec() };
         let value = result.append(&value.steps);
-        let store = |access: &Access| Step { action: Action::Store(access.clone(), value), dtype: load.dtype };
+        let store = |access: &Access| Instruction { action: Action::Store(access.clone(), value), dtype: load.dtype };
         result.steps.extend(load.access().map(store));
         result
     }
 
-    pub fn last(&self) -> &Step {
+    pub fn last(&self) -> &Instruction {
         &self.steps[self.steps.len() - 1]
     }
 
@@ -190,7 +190,7 @@ impl Lazy {
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &Access> {
-        self.steps.iter().filter(|step| matches!(step.action, Action::Load(_))).filter_map(Step::access)
+        self.steps.iter().filter(|step| matches!(step.action, Action::Load(_))).filter_map(Instruction::access)
     }
 
     pub fn reshaped(self, shape: &[usize]) -> Lazy {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 /// The operations in a submit: a fifth of a second on a phone's GPU.
 const BUDGET: f64 = 2e10;
-const MOST_DISPATCHES: usize = 48;
+const MAX_DISPATCHES: usize = 48;
 /// By how much the bounds shrink once a run has lost the device.
 const CAUTION: f64 = 8.0;
 /// A job with fewer workgroups than this takes as long as if it had them.
@@ -63,7 +63,7 @@ impl Budget {
             }
             let Some(submits) = bursts.last_mut() else { continue };
             match submits.last_mut() {
-                Some(submit) if in_submit + work <= self.work && submit.len() < MOST_DISPATCHES => submit.end += 1,
+                Some(submit) if in_submit + work <= self.work && submit.len() < MAX_DISPATCHES => submit.end += 1,
                 _ => {
                     submits.push(index..index + 1);
                     in_submit = 0.0;

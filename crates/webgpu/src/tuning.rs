@@ -8,11 +8,11 @@ use weft_graph::LocalFuture;
 
 /// A browser rounds a GPU's timestamps to about a tenth of a millisecond, so a trial must last much longer.
 const TRIAL_MS: f64 = 1.5;
-const MOST_REPEATS: u32 = 256;
+const MAX_REPEATS: u32 = 256;
 /// Another tile must take less than this share of the default's time, or the gain may be noise.
 const MARGIN: f64 = 0.95;
 /// A page that runs model after model must not remember without end.
-const MOST_CHOICES: usize = 4096;
+const MAX_CHOICES: usize = 4096;
 
 /// How products get their tiles.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +36,8 @@ pub trait Clock {
 /// The number of the fastest of `count` candidates, of which the first is the default.
 pub async fn fastest(count: usize, clock: &dyn Clock) -> usize {
     let mut repeats = 1;
-    while let Some(ms) = clock.time(0, repeats).await.filter(|&ms| ms < TRIAL_MS / 2.0 && repeats < MOST_REPEATS) {
-        repeats = (repeats * (TRIAL_MS / ms).min(16.0) as u32).min(MOST_REPEATS);
+    while let Some(ms) = clock.time(0, repeats).await.filter(|&ms| ms < TRIAL_MS / 2.0 && repeats < MAX_REPEATS) {
+        repeats = (repeats * (TRIAL_MS / ms).min(16.0) as u32).min(MAX_REPEATS);
     }
     // They take turns, and each keeps its better time: a GPU speeds up as it warms, and other work interrupts it.
     let mut times = vec![f64::INFINITY; count];
@@ -68,7 +68,7 @@ impl Choices {
     /// Whether the caller is the first to take this subject on.
     pub fn claim(&self, subject: &Subject) -> bool {
         let mut known = self.known.borrow_mut();
-        known.len() < MOST_CHOICES && !known.contains_key(subject) && known.insert(subject.clone(), None).is_none()
+        known.len() < MAX_CHOICES && !known.contains_key(subject) && known.insert(subject.clone(), None).is_none()
     }
 
     /// Leaves a claimed subject to whoever meets it next.

@@ -5,7 +5,7 @@ use crate::support::{Abilities, is_held};
 use weft_graph::{Graph, Prim, Result, Tensor, Value, decides_shapes, reference};
 
 /// Smaller constants stay in the graph, where planning can fold them.
-const MOST_KEPT: usize = 1024;
+const MAX_KEPT: usize = 1024;
 
 /// How a weight lies on the device: its axes from the outermost in memory.
 #[derive(Clone, PartialEq)]
@@ -37,7 +37,7 @@ pub fn take_weights<E>(
     let mut weights = vec![None; graph.facts.len()];
     for node in &graph.nodes {
         for (position, &input) in node.inputs.iter().enumerate() {
-            let is_weight = |tensor: &mut Tensor| tensor.count() > MOST_KEPT && is_held(tensor.dtype());
+            let is_weight = |tensor: &mut Tensor| tensor.count() > MAX_KEPT && is_held(tensor.dtype());
             let Some(tensor) = graph.facts[input.0].constant.take_if(|tensor| !decides[input.0] && is_weight(tensor))
             else {
                 continue;

@@ -6,14 +6,14 @@ import type { InferenceSession } from '../types/session.js';
 type TraceEvent = InferenceSession.TraceEvent;
 
 /** A session left profiling must not fill the page's memory. */
-const MOST_EVENTS = 1_000_000;
+const MAX_EVENTS = 1_000_000;
 
 function event(cat: TraceEvent['cat'], name: string, start: number, end: number, args: TraceEvent['args']): TraceEvent {
   return { name, cat, ph: 'X', ts: start * 1000, dur: (end - start) * 1000, pid: 1, tid: 1, args };
 }
 
 export function addRun(events: TraceEvent[], start: number, tag: string | undefined, steps: readonly Step[]): void {
-  if (events.length >= MOST_EVENTS) return;
+  if (events.length >= MAX_EVENTS) return;
   events.push(event('Session', 'run', start, performance.now(), tag === undefined ? {} : { tag }));
   for (const { name, opType, kernel, flops, threads, start, end } of steps) {
     events.push(event('Node', name || opType, start, end, { opType, kernel, flops, threads }));

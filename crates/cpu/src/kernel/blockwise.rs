@@ -5,9 +5,9 @@
 //! part in 65,000 of the largest in its block.
 
 use super::extent;
+use super::gemm::Panels;
 use super::math::constant;
-use super::nibbles::CHUNK;
-use super::product::Panels;
+use super::q4::Q8_BLOCK;
 use super::rows::fold;
 use super::simd::{HAS_BYTE_DOT, Vector};
 
@@ -50,7 +50,7 @@ impl Layout {
 
     /// Whether the kernels of [`super::nibbles`] serve it.
     pub fn suits_bytes(self) -> bool {
-        HAS_BYTE_DOT && self.bits == 4 && self.block >= CHUNK && self.block.is_power_of_two()
+        HAS_BYTE_DOT && self.bits == 4 && self.block >= Q8_BLOCK && self.block.is_power_of_two()
     }
 
     /// The floats of scratch that [`Blocks::times_row`] needs.

@@ -173,16 +173,16 @@ pub fn copy_run(source: &[u8], target: &mut [u8]) {
 
 /// The last chunk overlaps the one before it.
 #[inline(always)]
-fn copy_chunks<const CHUNK: usize>(source: &[u8], target: &mut [u8]) {
-    let last = source.len() - CHUNK;
+fn copy_chunks<const Q8_BLOCK: usize>(source: &[u8], target: &mut [u8]) {
+    let last = source.len() - Q8_BLOCK;
     assert!(target.len() == source.len());
     let mut at = 0;
     loop {
         // SAFETY: `at` is at most `last`, so a chunk from there lies within both slices.
-        unsafe { target.as_mut_ptr().add(at).copy_from_nonoverlapping(source.as_ptr().add(at), CHUNK) };
+        unsafe { target.as_mut_ptr().add(at).copy_from_nonoverlapping(source.as_ptr().add(at), Q8_BLOCK) };
         if at == last {
             return;
         }
-        at = (at + CHUNK).min(last);
+        at = (at + Q8_BLOCK).min(last);
     }
 }

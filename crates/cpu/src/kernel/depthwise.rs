@@ -1,7 +1,7 @@
 //! Windows that treat each channel alone, on channels-last data: depthwise convolution and pooling.
 
 use super::extent;
-use super::product::Rows;
+use super::gemm::Rows;
 use super::simd::Vector;
 
 /// Channels go this many at a time, so each pixel of the input and each tap of the weights is padded to a multiple.

@@ -3,7 +3,7 @@
 //! Tiles of 3×3 and 2×4 are the largest that stay in registers. Memory sets the pace, so a tile takes its lines from
 //! distant parts of the matrix: with several streams to prefetch, a core reads half as fast again as with one.
 
-use super::product::Rows;
+use super::gemm::Rows;
 use super::simd::Vector;
 use super::{extent, rows};
 use std::array::from_fn;

@@ -4,9 +4,9 @@
 //! `Σ (a - za)(b - zb) = Σ ab - za Σ b - zb Σ (a - za)`: the second term starts each column's sum, and the third is
 //! taken off afterwards. Rows are padded with `za` and columns with zero, which adds nothing to any of them.
 
+use super::gemm::{Arithmetic, Rows};
 use super::math::constant;
 use super::pack::flip_top_bits;
-use super::product::{Arithmetic, Rows};
 use super::rows::fold;
 use super::simd::Vector;
 use weft_graph::DType;
@@ -24,13 +24,13 @@ impl Encoding {
     }
 
     fn signed_rows(self) -> bool {
-        self.arithmetic == Arithmetic::Quads { signed: true }
+        self.arithmetic == Arithmetic::DotI8 { signed: true }
     }
 
     /// Whether rows are the codes as they are.
     pub fn is_identity(self) -> bool {
         self.arithmetic == Arithmetic::Float
-            || self.arithmetic != Arithmetic::Pairs && self.signed_rows() == self.signed_codes
+            || self.arithmetic != Arithmetic::DotI16 && self.signed_rows() == self.signed_codes
     }
 
     /// The value that a code has in a row.
@@ -42,7 +42,7 @@ impl Encoding {
     /// Writes the words for `codes`, which are a whole number of eights.
     #[inline(never)]
     pub fn encode(self, codes: &[u8], words: &mut [u8]) {
-        if self.arithmetic != Arithmetic::Pairs {
+        if self.arithmetic != Arithmetic::DotI16 {
             words[..codes.len()].copy_from_slice(codes);
             return flip_top_bits(&mut words[..codes.len()]);
         }
@@ -87,7 +87,7 @@ impl Encoding {
 
 /// A word of a row whose values are all one.
 pub fn word_of_ones(arithmetic: Arithmetic) -> f32 {
-    f32::from_bits(if arithmetic == Arithmetic::Pairs { 0x0001_0001 } else { 0x0101_0101 })
+    f32::from_bits(if arithmetic == Arithmetic::DotI16 { 0x0001_0001 } else { 0x0101_0101 })
 }
 
 /// ONNX's DynamicQuantizeLinear, to the bit. Gives the scale and the zero point.

@@ -3,20 +3,20 @@
 //! Hot loops are small functions that are never inlined: V8 optimises a function only between calls, and allocates
 //! registers well only in small ones.
 
-pub mod bands;
 pub mod blockwise;
 pub mod convert;
 pub mod copy;
 pub mod depthwise;
+pub mod gemm;
 pub mod gemv;
+pub mod indirection;
 pub mod integer;
 pub mod lanes;
 pub mod linear_attention;
 pub mod map;
 pub mod math;
-pub mod nibbles;
 pub mod pack;
-pub mod product;
+pub mod q4;
 pub mod rows;
 pub mod simd;
 pub mod winograd;

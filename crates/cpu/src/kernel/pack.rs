@@ -1,7 +1,7 @@
 //! Lays a matrix out as the panels that `product` reads.
 
 use super::copy::Copy;
-use super::product::{Arithmetic, Panels};
+use super::gemm::{Arithmetic, Panels};
 use crate::view::View;
 use weft_graph::{DType, Result, checked_count};
 

@@ -4,9 +4,9 @@
 use super::Lowering;
 use super::product::{FEW_ROWS, row_times};
 use crate::kernel::convert;
+use crate::kernel::gemm::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
 use crate::kernel::gemv::{self, Lines};
 use crate::kernel::pack::Packer;
-use crate::kernel::product::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
 use crate::kernel::rows;
 use crate::kernel::simd::Vector;
 use crate::plan::{typed, typed_mut};
@@ -16,7 +16,7 @@ use crate::view::{Axes, View, pick};
 use std::ops::Range;
 use weft_graph::{Attention, DType, Node, Result};
 
-const MOST_QUERIES: usize = 4 * ROW_GROUP;
+const MAX_QUERIES: usize = 4 * ROW_GROUP;
 
 /// Matrices with the output's leading axes.
 struct Heads {
@@ -192,7 +192,7 @@ impl Kernel {
         let (packed_keys, rest) = part.scratch.split_at_mut(k.packed_size());
         let (packed_values, rest) = rest.split_at_mut(v.packed_size());
         let (spare, scores) = rest.split_at_mut(length);
-        let [query_starts, score_starts]: [[usize; MOST_QUERIES]; 2] =
+        let [query_starts, score_starts]: [[usize; MAX_QUERIES]; 2] =
             [q.row_stride(), length].map(|stride| std::array::from_fn(|row| row.wrapping_mul(stride)));
         let mut previous = None;
         for head in 0..y.starts.count() {
@@ -220,7 +220,7 @@ impl Kernel {
                     keys.score(Rows::plain(words, &query_starts[..count], q.columns()), &span, scores);
                 }
 
-                let mut totals = [0.0; MOST_QUERIES];
+                let mut totals = [0.0; MAX_QUERIES];
                 for ((query, total), scores) in (first..).zip(&mut totals[..count]).zip(scores.chunks_exact_mut(length))
                 {
                     let own = Some(visible(query)).filter(|own| !own.is_empty()).unwrap_or(span.start..span.start);
@@ -297,7 +297,7 @@ impl Lowering<'_> {
         order.push(rank - 1);
         let stored = pick(shape, &order);
         let y = Heads::new(View::dense(q.view.place, DType::F32, &stored).unpermuted(&order));
-        let block = if length > 512 { MOST_QUERIES / 2 } else { MOST_QUERIES }.min(queries);
+        let block = if length > 512 { MAX_QUERIES / 2 } else { MAX_QUERIES }.min(queries);
         let scratch = k.packed_size().saturating_add(v.packed_size()).saturating_add(length.saturating_mul(block + 1));
         let flops = 2.0 * (y.starts.count() * queries) as f64 * length as f64 * (depth + width) as f64;
         let mut inputs = vec![q, k, v];
@@ -307,7 +307,7 @@ impl Lowering<'_> {
         let reads: Vec<_> = inputs.iter().map(|heads| heads.view.place).collect();
         let task = Task { scratch, flops, ..Task::new("attention", &reads, DType::F32, &stored) };
         // Every part packs the keys and values of the heads that it touches.
-        let grain = Grain { unit: width, efficient_units: y.starts.count().saturating_mul(8 * MOST_QUERIES) };
+        let grain = Grain { unit: width, efficient_units: y.starts.count().saturating_mul(8 * MAX_QUERIES) };
         let kernel = Kernel { options, inputs, y, queries, block };
         Ok(self
             .planner

@@ -3,8 +3,8 @@
 use super::Lowering;
 use super::elementwise::{Finish, natural};
 use crate::kernel::blockwise::{Blocks, Layout, STRETCH};
-use crate::kernel::nibbles::{CHUNK, Chunk, PANEL, Slab, Sums, round_row};
-use crate::kernel::product::{Columns, MAX_BLOCK, ROW_GROUP, Rows, multiply};
+use crate::kernel::gemm::{Columns, MAX_BLOCK, ROW_GROUP, Rows, multiply};
+use crate::kernel::q4::{BlockQ8, PANEL, PanelBlock, Q8_BLOCK, Sums, round_row};
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
@@ -37,7 +37,7 @@ impl Operands {
         match (is_by_row, rounded) {
             (true, None) if self.layout.suits_integers() => self.layout.row_scratch(),
             (true, _) => 0,
-            (false, Some(_)) => self.layout.depth.div_ceil(CHUNK).saturating_mul(size_of::<Slab>() / 4),
+            (false, Some(_)) => self.layout.depth.div_ceil(Q8_BLOCK).saturating_mul(size_of::<PanelBlock>() / 4),
             (false, None) => self.layout.depth.saturating_mul(EXPANDED_COLUMNS),
         }
     }
@@ -75,22 +75,22 @@ impl Operands {
         finish(output, part.range.start);
     }
 
-    fn rounded_rows<'a>(&self, reads: &[&'a [u8]], rows: Range<usize>) -> &'a [Chunk] {
-        let chunks = self.layout.depth.div_ceil(CHUNK);
+    fn rounded_rows<'a>(&self, reads: &[&'a [u8]], rows: Range<usize>) -> &'a [BlockQ8] {
+        let chunks = self.layout.depth.div_ceil(Q8_BLOCK);
         &typed(reads[0])[rows.start * chunks..rows.end * chunks]
     }
 
     fn unpacked(&self, part: Part, finish: Finish, sums: Sums) {
         let (rows, weights, columns) = (part.items(self.columns), self.weights(part.reads), self.columns);
-        let slabs =
-            &mut typed_mut::<Slab>(bytemuck::must_cast_slice_mut(part.scratch))[..self.layout.depth.div_ceil(CHUNK)];
+        let panel_blocks = &mut typed_mut::<PanelBlock>(bytemuck::must_cast_slice_mut(part.scratch))
+            [..self.layout.depth.div_ceil(Q8_BLOCK)];
         let blocks = typed_mut::<f32>(part.output).chunks_mut(MAX_BLOCK.min(rows.len()) * columns);
         for (row, output) in rows.step_by(MAX_BLOCK).zip(blocks) {
             let chunks = self.rounded_rows(part.reads, row..row + output.len() / columns);
             for first in (0..columns).step_by(PANEL) {
                 let count = PANEL.min(columns - first);
-                weights.unpack_panel(first, count, slabs);
-                weights.times_panel(chunks, sums, slabs, count, &mut output[first..], columns);
+                weights.unpack_panel(first, count, panel_blocks);
+                weights.times_panel(chunks, sums, panel_blocks, count, &mut output[first..], columns);
             }
             finish(output, row * columns);
         }
@@ -110,9 +110,9 @@ impl Operands {
 }
 
 impl Lowering<'_> {
-    /// Dense `rows` as [`Chunk`]s.
+    /// Dense `rows` as [`BlockQ8`]s.
     pub(super) fn round_to_bytes(&mut self, rows: View, depth: usize, sums: Sums) -> Result<View> {
-        let (shape, reads) = ([rows.count() / depth, depth.div_ceil(CHUNK) * size_of::<Chunk>()], [rows.place]);
+        let (shape, reads) = ([rows.count() / depth, depth.div_ceil(Q8_BLOCK) * size_of::<BlockQ8>()], [rows.place]);
         let kernel = move |part: Part| {
             let values = rows.floats(part.reads[0])[part.items(shape[1]).start * depth..].chunks(depth);
             values

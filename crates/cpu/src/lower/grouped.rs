@@ -4,8 +4,8 @@
 use super::Lowering;
 use super::blockwise::Operands;
 use crate::kernel::blockwise::{Layout, STRETCH};
-use crate::kernel::nibbles::Sums;
-use crate::kernel::product::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
+use crate::kernel::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
+use crate::kernel::q4::Sums;
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};

@@ -1,10 +1,10 @@
-//! Matrix products and dense convolutions, float and 8-bit: all are rows from `Bands` times packed columns.
+//! Matrix products and dense convolutions, float and 8-bit: all are rows from `Indirection` times packed columns.
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::bands::{Bands, Needs, every_position};
+use crate::kernel::gemm::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
+use crate::kernel::indirection::{Indirection, Needs, every_position};
 use crate::kernel::integer::Encoding;
-use crate::kernel::product::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
 use crate::kernel::rows;
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
@@ -43,7 +43,7 @@ pub fn product_bands(
     arithmetic: Arithmetic,
     packed_bytes: usize,
     per_image: bool,
-) -> Result<Bands> {
+) -> Result<Indirection> {
     let needs = Needs {
         encoding: Encoding::new(arithmetic, input.dtype),
         channel_multiple: arithmetic.group(),
@@ -51,12 +51,12 @@ pub fn product_bands(
         per_image,
         block: block_rows(packed_bytes),
     };
-    Bands::new(input, sweeps, needs)
+    Indirection::new(input, sweeps, needs)
 }
 
 /// A [`Product`], ready to run.
 struct Multiplier {
-    bands: Bands,
+    indirection: Indirection,
     encoding: Encoding,
     matrices: Axes,
     matrix_bytes: usize,
@@ -73,7 +73,7 @@ impl Multiplier {
         let Multiplier { encoding, matrix_bytes, groups, count, .. } = *self;
         let (reads, width) = (part.reads, groups * count);
         let (pixels, own) = if self.is_one_row { (0..1, part.range.clone()) } else { (part.items(width), 0..count) };
-        let (scratch, tables) = part.scratch.split_at_mut(self.bands.scratch());
+        let (scratch, tables) = part.scratch.split_at_mut(self.indirection.scratch());
         let tables = bytemuck::must_cast_slice_mut::<_, i32>(tables);
         let (column_zeros, initial) = tables.split_at_mut_checked(width).unwrap_or_default();
         let mut zero_code = 0;
@@ -86,7 +86,7 @@ impl Multiplier {
             }
         }
         let (row_zero, is_offset) = (encoding.value(zero_code), column_zeros.iter().any(|&zero| zero != 0));
-        self.bands.each(reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, pixels.clone(), &mut |block| {
+        self.indirection.each(reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, pixels.clone(), &mut |block| {
             let output = block.within(part.output, pixels.start, groups * own.len());
             for group in 0..groups {
                 let packed = &reads[1][(self.matrices.offset(block.image) + group) * matrix_bytes..][..matrix_bytes];
@@ -127,16 +127,16 @@ impl Lowering<'_> {
             Extras::ZeroPoints { rows, columns } => reads.extend([rows.place, columns.place]),
         }
         let encoding = Encoding::new(arithmetic, input.dtype);
-        let bands = product_bands(input, sweeps, arithmetic, groups * matrix_bytes, matrices.count() > 1)?;
+        let indirection = product_bands(input, sweeps, arithmetic, groups * matrix_bytes, matrices.count() > 1)?;
         let (dtype, tables) =
             if arithmetic == Arithmetic::Float { (DType::F32, 0) } else { (DType::I32, width + count) };
-        let task = Task { scratch: tables + bands.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
+        let task = Task { scratch: tables + indirection.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
         let is_one_row = shape.iter().product::<usize>() == count;
         let grain = match is_one_row {
             true => Grain { unit: COLUMN_GROUP, efficient_units: 256 },
-            false => Grain { unit: width, efficient_units: 2 * bands.block() },
+            false => Grain { unit: width, efficient_units: 2 * indirection.block() },
         };
-        let kernel = Multiplier { bands, encoding, matrices, matrix_bytes, groups, count, is_one_row, extras };
+        let kernel = Multiplier { indirection, encoding, matrices, matrix_bytes, groups, count, is_one_row, extras };
         self.produce(task, order, grain, Box::new(move |part, finish| kernel.run(part, finish)))
     }
 

@@ -2,9 +2,9 @@
 
 use super::Lowering;
 use super::product::{Extras, Product};
-use crate::kernel::bands::every_position;
+use crate::kernel::gemm::{Arithmetic, Columns, Rows, multiply};
+use crate::kernel::indirection::every_position;
 use crate::kernel::lanes::{GRANULE, apply};
-use crate::kernel::product::{Arithmetic, Columns, Rows, multiply};
 use crate::kernel::rows::add_to;
 use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
@@ -65,7 +65,7 @@ impl Lowering<'_> {
                     multiply(Rows::plain(h, &state_starts, hidden), recurrence, recalled, width);
                     for (item, &length) in lengths.iter().enumerate().filter(|(_, length)| turn < **length) {
                         let at = if reverse { length - 1 - turn } else { turn } * batch + item;
-                        let step = Step {
+                        let step = GateSums {
                             input: &projected[at * width..][..width],
                             recalled: &recalled[item * width..][..width],
                         };
@@ -117,7 +117,7 @@ fn sequence_lengths(view: &View, buffer: &[u8], steps: usize) -> Result<Vec<usiz
 
 /// The two products of one step of one sequence, gate after gate.
 #[derive(Clone, Copy)]
-struct Step<'a> {
+struct GateSums<'a> {
     input: &'a [f32],
     recalled: &'a [f32],
 }
@@ -144,7 +144,7 @@ impl Layer {
     /// One gate's value. A peephole is its weights and the cell state.
     fn gate<'a>(
         &self,
-        step: Step,
+        step: GateSums,
         gate: usize,
         activation: usize,
         peephole: Option<[&[f32]; 2]>,
@@ -164,7 +164,7 @@ impl Layer {
 
     fn lstm(
         &self,
-        step: Step,
+        step: GateSums,
         input_forget: bool,
         peepholes: &[f32],
         h: &mut [f32],
@@ -187,7 +187,7 @@ impl Layer {
     }
 
     /// `recurrence` is given when the reset applies before the product, which must then be made again.
-    fn gru(&self, step: Step, recurrence: Option<Columns>, h: &mut [f32], mut work: &mut [f32]) {
+    fn gru(&self, step: GateSums, recurrence: Option<Columns>, h: &mut [f32], mut work: &mut [f32]) {
         let update = self.gate(step, 0, 0, None, self.room(&mut work));
         let reset = self.gate(step, 1, 0, None, self.room(&mut work));
         let candidate = self.room(&mut work);

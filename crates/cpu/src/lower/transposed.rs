@@ -5,10 +5,10 @@ use super::Lowering;
 use super::elementwise::Finish;
 use super::product::product_bands;
 use super::window::grouped;
-use crate::kernel::bands::{Bands, every_position};
 use crate::kernel::convert::fill;
 use crate::kernel::copy::copy_run;
-use crate::kernel::product::{Arithmetic, Columns, multiply};
+use crate::kernel::gemm::{Arithmetic, Columns, multiply};
+use crate::kernel::indirection::{Indirection, every_position};
 use crate::kernel::rows::add_strided;
 use crate::plan::typed_mut;
 use crate::planner::Task;
@@ -19,7 +19,7 @@ use weft_graph::{DType, Prim, Result, Sweep, geometry};
 
 struct Transposed {
     /// None for an empty input.
-    bands: Option<Bands>,
+    indirection: Option<Indirection>,
     sweeps: Vec<Sweep>,
     bias: Option<View>,
     /// Of the output, in pixels: images, then the spatial axes.
@@ -46,16 +46,17 @@ impl Lowering<'_> {
         let (matrix_bytes, share) = (packed.shape[1], shape[1] / groups);
         let shares = kernel.iter().product::<usize>() * share;
         let positions = x.shape[2..].iter().map(|&size| every_position(size)).collect();
-        let bands = (x.count() > 0)
+        let indirection = (x.count() > 0)
             .then(|| product_bands(grouped(&x, groups), positions, Arithmetic::Float, matrix_bytes, false));
-        let bands = bands.transpose()?;
-        let scratch =
-            bands.as_ref().map_or(0, |bands| bands.block().saturating_mul(shares).saturating_add(bands.scratch()));
+        let indirection = indirection.transpose()?;
+        let scratch = indirection
+            .as_ref()
+            .map_or(0, |indirection| indirection.block().saturating_mul(shares).saturating_add(indirection.scratch()));
         let flops = 2.0 * x.count() as f64 * shares as f64;
         let task = Task { scratch, flops, ..Task::new("transposed conv", &reads, DType::F32, shape) };
         let strides = geometry::strides(&[&shape[..1], &shape[2..]].concat());
         let grain = Grain { unit: strides[1] * shape[1], efficient_units: sweeps[0].kernel.saturating_mul(64) };
-        let kernel = Transposed { bands, sweeps, bias, strides, groups, matrix_bytes, share, shares };
+        let kernel = Transposed { indirection, sweeps, bias, strides, groups, matrix_bytes, share, shares };
         self.produce(task, &channels_last(shape.len()), grain, Box::new(move |part, finish| kernel.run(part, finish)))
     }
 }
@@ -73,9 +74,9 @@ impl Transposed {
                 }
             }
         }
-        if let Some(bands) = &self.bands {
-            let (scratch, shares) = part.scratch.split_at_mut(bands.scratch());
-            bands.each(part.reads[0], 0.0, scratch, self.sources(&pixels), &mut |block| {
+        if let Some(indirection) = &self.indirection {
+            let (scratch, shares) = part.scratch.split_at_mut(indirection.scratch());
+            indirection.each(part.reads[0], 0.0, scratch, self.sources(&pixels), &mut |block| {
                 for group in 0..self.groups {
                     let columns = Columns::floats(&part.reads[1][group * self.matrix_bytes..], self.shares);
                     multiply(block.group(group), columns, shares, self.shares);

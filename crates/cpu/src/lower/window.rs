@@ -4,11 +4,11 @@
 use super::Lowering;
 use super::elementwise::Finish;
 use super::product::{Extras, Product};
-use crate::kernel::bands::{Bands, Needs};
 use crate::kernel::convert::fill;
 use crate::kernel::depthwise::{CHANNEL_GROUP, Combine, slide};
+use crate::kernel::gemm::Arithmetic;
+use crate::kernel::indirection::{Indirection, Needs};
 use crate::kernel::integer::Encoding;
-use crate::kernel::product::Arithmetic;
 use crate::kernel::rows;
 use crate::plan::typed;
 use crate::planner::Task;
@@ -23,10 +23,10 @@ pub fn grouped(x: &View, groups: usize) -> View {
 }
 
 /// Pixels of `x` for a kernel that treats each channel alone.
-fn channelwise_bands(x: &View, sweeps: Vec<Sweep>) -> Result<Bands> {
+fn channelwise_bands(x: &View, sweeps: Vec<Sweep>) -> Result<Indirection> {
     let encoding = Encoding::new(Arithmetic::Float, DType::F32);
     let block = (8192 / x.shape[1]).clamp(24, 240).next_multiple_of(24);
-    Bands::new(
+    Indirection::new(
         grouped(x, 1),
         sweeps,
         Needs { encoding, channel_multiple: CHANNEL_GROUP, joins_taps: false, per_image: false, block },
@@ -68,12 +68,15 @@ impl Lowering<'_> {
         let taps: usize = sweeps.iter().map(|sweep| sweep.kernel).product();
         let reads: Vec<_> =
             [x.place, self.packed(index, 1)?.place].into_iter().chain(bias.iter().map(|bias| bias.place)).collect();
-        let (bands, channels) = (channelwise_bands(&x, sweeps)?, shape[1]);
+        let (indirection, channels) = (channelwise_bands(&x, sweeps)?, shape[1]);
         let padded = channels.next_multiple_of(CHANNEL_GROUP);
         let flops = 2.0 * taps as f64 * shape.iter().product::<usize>() as f64;
-        let task =
-            Task { scratch: padded + bands.scratch(), flops, ..Task::new("depthwise conv", &reads, DType::F32, shape) };
-        let grain = Grain { unit: channels, efficient_units: 16 * bands.block() };
+        let task = Task {
+            scratch: padded + indirection.scratch(),
+            flops,
+            ..Task::new("depthwise conv", &reads, DType::F32, shape)
+        };
+        let grain = Grain { unit: channels, efficient_units: 16 * indirection.block() };
         let kernel = move |part: Part, finish: Finish| {
             let pixels = part.items(channels);
             let (padded_bias, scratch) = part.scratch.split_at_mut(padded);
@@ -82,7 +85,7 @@ impl Lowering<'_> {
                 padded_bias[..channels].copy_from_slice(&bias.floats(part.reads[2])[..channels]);
             }
             let combine = Combine::Weighted { weights: typed(part.reads[1]), bias: padded_bias };
-            bands.each(part.reads[0], 0.0, scratch, pixels.clone(), &mut |block| {
+            indirection.each(part.reads[0], 0.0, scratch, pixels.clone(), &mut |block| {
                 let output = block.within(part.output, pixels.start, channels);
                 slide(block.rows, combine, channels, output);
                 finish(output, block.first * channels);
@@ -100,15 +103,15 @@ impl Lowering<'_> {
         if matches!(op, Pooling::MaxWithIndices { .. }) || sweeps.iter().any(is_sparse) {
             return Ok(None);
         }
-        let (bands, channels, reads) = (channelwise_bands(&x, sweeps.clone())?, shape[1], [x.place]);
+        let (indirection, channels, reads) = (channelwise_bands(&x, sweeps.clone())?, shape[1], [x.place]);
         let flops = kernel.iter().chain(shape).map(|&size| size as f64).product();
-        let task = Task { scratch: bands.scratch(), flops, ..Task::new("pool", &reads, DType::F32, shape) };
+        let task = Task { scratch: indirection.scratch(), flops, ..Task::new("pool", &reads, DType::F32, shape) };
         let (combine, padding) =
             if op == Pooling::Max { (Combine::Max, f32::NEG_INFINITY) } else { (Combine::Sum, 0.0) };
-        let grain = Grain { unit: channels, efficient_units: 16 * bands.block() };
+        let grain = Grain { unit: channels, efficient_units: 16 * indirection.block() };
         let kernel = move |part: Part, finish: Finish| {
             let pixels = part.items(channels);
-            bands.each(part.reads[0], padding, part.scratch, pixels.clone(), &mut |block| {
+            indirection.each(part.reads[0], padding, part.scratch, pixels.clone(), &mut |block| {
                 let output = block.within(part.output, pixels.start, channels);
                 slide(block.rows, combine, channels, output);
                 if let Pooling::Average { count_padding } = op {

@@ -5,10 +5,10 @@
 use super::Lowering;
 use super::elementwise::Finish;
 use super::window::grouped;
-use crate::kernel::bands::{Bands, Needs};
 use crate::kernel::copy::copy_run;
+use crate::kernel::gemm::{Arithmetic, Columns, Panels, ROW_GROUP, Rows, multiply};
+use crate::kernel::indirection::{Indirection, Needs};
 use crate::kernel::integer::Encoding;
-use crate::kernel::product::{Arithmetic, Columns, Panels, ROW_GROUP, Rows, multiply};
 use crate::kernel::rows::add_to;
 use crate::kernel::winograd::{CORNER_POINTS, Lines, PATCH, POINTS, SHARED_POINT, TILE};
 use crate::kernel::winograd::{restore_weights, transform_input, transform_output};
@@ -18,11 +18,11 @@ use crate::split::{Grain, Part};
 use crate::view::{View, channels_last};
 use weft_graph::{DType, Result, Sweep, Window};
 
-const MOST_TILES: usize = 3 * ROW_GROUP;
+const MAX_TILES: usize = 3 * ROW_GROUP;
 
 struct Winograd {
     /// Its pixels are the tiles.
-    bands: Bands,
+    indirection: Indirection,
     bias: Option<View>,
     height: usize,
     width: usize,
@@ -57,18 +57,18 @@ impl Lowering<'_> {
         let tiled = |sweep: Sweep| Sweep { output: sweep.output.div_ceil(TILE), kernel: PATCH, stride: TILE, ..sweep };
         let sweeps = self.sweeps(node, window)?.into_iter().map(tiled).collect();
         // Larger weights are fetched again for each block, so they take more tiles at a time.
-        let block = if channels * features <= 64 * 64 { ROW_GROUP } else { MOST_TILES };
+        let block = if channels * features <= 64 * 64 { ROW_GROUP } else { MAX_TILES };
         let encoding = Encoding::new(Arithmetic::Float, DType::F32);
         let needs = Needs { encoding, channel_multiple: 4, joins_taps: false, per_image: true, block };
-        let bands = Bands::new(grouped(&x, 1), sweeps, needs)?;
+        let indirection = Indirection::new(grouped(&x, 1), sweeps, needs)?;
         let (input_step, product_step) = (point_step(channels), point_step(Panels::new(features).padded_columns()));
         let transformed = POINTS * (block * (input_step + product_step) + between_step(input_step, product_step));
-        let scratch = bands.scratch() + plain_floats(packed.count()) + transformed;
+        let scratch = indirection.scratch() + plain_floats(packed.count()) + transformed;
         // The work of the direct method, so that speeds compare.
         let flops = 18.0 * channels as f64 * shape.iter().product::<usize>() as f64;
         let task = Task { scratch, flops, ..Task::new("Winograd conv", &reads, DType::F32, shape) };
-        let grain = Grain { unit: TILE * width * features, efficient_units: (4 * MOST_TILES * TILE).div_ceil(width) };
-        let kernel = Winograd { bands, bias, height, width, channels, features, input_step, product_step };
+        let grain = Grain { unit: TILE * width * features, efficient_units: (4 * MAX_TILES * TILE).div_ceil(width) };
+        let kernel = Winograd { indirection, bias, height, width, channels, features, input_step, product_step };
         self.produce(task, &channels_last(4), grain, Box::new(move |part, finish| kernel.run(part, finish)))
     }
 }
@@ -81,15 +81,15 @@ impl Winograd {
         let tile_line = |row: usize| row / height * down + row % height / TILE;
         let tiles = tile_line(rows.start) * across..(tile_line(rows.end - 1) + 1) * across;
 
-        let (scratch, rest) = part.scratch.split_at_mut(self.bands.scratch());
+        let (scratch, rest) = part.scratch.split_at_mut(self.indirection.scratch());
         let (plain, rest) = rest.split_at_mut(plain_floats(part.reads[1].len()));
         let (between, rest) = rest.split_at_mut(POINTS * between_step(input_step, product_step));
-        let (inputs, products) = rest.split_at_mut(self.bands.block() * POINTS * input_step);
-        let starts: [usize; MOST_TILES] = std::array::from_fn(|tile| tile * POINTS * input_step);
+        let (inputs, products) = rest.split_at_mut(self.indirection.block() * POINTS * input_step);
+        let starts: [usize; MAX_TILES] = std::array::from_fn(|tile| tile * POINTS * input_step);
         let (matrix_bytes, padded) = (part.reads[1].len() / POINTS, features.next_multiple_of(4));
         let bias = self.bias.as_ref().map_or(&[][..], |bias| &bias.floats(part.reads[2])[..features]);
         let mut is_restored = false;
-        self.bands.each(part.reads[0], 0.0, scratch, tiles, &mut |block| {
+        self.indirection.each(part.reads[0], 0.0, scratch, tiles, &mut |block| {
             let Rows { words, taps, depth, .. } = block.rows;
             let (count, pixels) = (block.rows.starts.len(), Lines { line_step: taps[PATCH], item_step: taps[1] });
             for (&patch, &start) in block.rows.starts.iter().zip(&starts) {

@@ -158,7 +158,7 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
         let expected = evaluate(&graph, &case.feeds);
 
         crate::split::FORCED_THREADS.set(Some([1, 2, 1, 5][seed as usize % 4]));
-        crate::kernel::product::FORCED_TALL.set(Some(seed % 3 == 0));
+        crate::kernel::gemm::FORCED_TALL.set(Some(seed % 3 == 0));
         let mut segment = Segment::new(graph.clone(), &mut Weights::default(), context).unwrap();
         let wanted = vec![true; graph.outputs.len()];
         let feeds = case.feeds.into_iter().map(Datum::Host).collect();
@@ -185,12 +185,12 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
 fn with_each_byte_dot(test: impl Fn()) {
     #[cfg(not(target_feature = "simd128"))]
     {
-        use crate::kernel::product::Arithmetic;
+        use crate::kernel::gemm::Arithmetic;
         use crate::kernel::simd::{ByteDot, IMITATED_BYTE_DOT};
         for (engine, chosen) in [
-            (ByteDot::Saturating, Arithmetic::Pairs),
-            (ByteDot::Signed, Arithmetic::Quads { signed: true }),
-            (ByteDot::Unsigned, Arithmetic::Quads { signed: false }),
+            (ByteDot::Saturating, Arithmetic::DotI16),
+            (ByteDot::Signed, Arithmetic::DotI8 { signed: true }),
+            (ByteDot::Unsigned, Arithmetic::DotI8 { signed: false }),
         ] {
             IMITATED_BYTE_DOT.set(engine);
             assert_eq!(Arithmetic::for_bytes(), chosen);

@@ -6,7 +6,7 @@ use crate::element::{BLOCK, Wide, convert, from_text, to_text};
 use crate::{Binary, DType, Expr, Result, Tensor, Term, ensure, try_filled};
 
 /// One term of the expression, with what it keeps from block to block.
-struct Step {
+struct Register {
     term: Term,
     dtype: DType,
     /// A block in the term's own type. Passing values through it rounds or wraps them.
@@ -34,7 +34,7 @@ pub fn map(expr: &Expr, inputs: &[Tensor], output: &mut Tensor) -> Result<()> {
             }
             _ => None,
         };
-        steps.push(Step { term, dtype, narrow: Tensor::zeros(dtype, &[width])?, runs });
+        steps.push(Register { term, dtype, narrow: Tensor::zeros(dtype, &[width])?, runs });
     }
     let last = steps.len() - 1;
     let mut block = Block { values: try_filled(0, steps.len().saturating_mul(width))?, texts: Vec::new(), width };
@@ -67,7 +67,7 @@ pub fn map(expr: &Expr, inputs: &[Tensor], output: &mut Tensor) -> Result<()> {
 }
 
 impl Block {
-    fn read(&mut self, row: usize, step: &mut Step, input: &Tensor, start: usize, length: usize) {
+    fn read(&mut self, row: usize, step: &mut Register, input: &Tensor, start: usize, length: usize) {
         let (source, start) = match &mut step.runs {
             Some(runs) => {
                 read_runs(runs, input, &mut step.narrow, length);

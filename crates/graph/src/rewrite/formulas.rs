@@ -14,7 +14,7 @@ const GELU_TANH: Cubic = [0.0, FRAC_1_SQRT_2 * FRAC_2_SQRT_PI, 0.0, FRAC_1_SQRT_
 /// How many steps deep a polynomial may be written.
 const MAX_DEPTH: usize = 6;
 
-pub fn name(p: &mut Pass, y: Value) -> Option<Value> {
+pub fn recognize(p: &mut Pass, y: Value) -> Option<Value> {
     // Named functions have float32 settings, which would lose a float64 formula's precision.
     let (Term::Binary(op, ..), _) = p.as_step(y).filter(|_| p.dtype(y) == DType::F32 || is_half(p.dtype(y)))? else {
         return None;

@@ -6,6 +6,7 @@
 mod attention;
 mod basic;
 mod bodies;
+mod cse;
 mod fold;
 mod formulas;
 mod halves;
@@ -13,7 +14,6 @@ mod maps;
 mod pass;
 mod pattern;
 mod quantized;
-mod share;
 mod steps;
 mod weights;
 mod winograd;
@@ -37,7 +37,7 @@ const BASIC: &[&[Rule]] = &[&[basic::simplify], &[halves::widen_constant, fold::
 
 const FULL: &[&[Rule]] = &[
     // Quantised weights are claimed before anything folds them.
-    &[basic::simplify, formulas::name, quantized::keep_codes],
+    &[basic::simplify, formulas::recognize, quantized::keep_codes],
     &[
         halves::widen_constant,
         fold::fold,

@@ -4,7 +4,7 @@
 //! pass counts the readers of every value, and retires whatever loses its last one, so a rule can tell whether it is
 //! alone in reading something, and a weight is freed as soon as it has been folded.
 
-use super::share::{Recent, Weights};
+use super::cse::{Recent, Weights};
 use super::{basic, bodies, fold};
 use crate::{Builder, Error, Fact, Graph, Host, Node, Origin, Prim, Result, Tensor, Value};
 use std::rc::Rc;

@@ -26,7 +26,7 @@ const LIMITS: [&str; 4] = [
 /// What software adapters are called, for a browser that does not say which are.
 const SOFTWARE: [&str; 3] = ["swiftshader", "llvmpipe", "warp"];
 /// A page that loads model after model must not keep every pipeline. Plans hold on to those that they use.
-const MOST_PIPELINES: usize = 1024;
+const MAX_PIPELINES: usize = 1024;
 /// How long after a failure the news that the device is lost may take to arrive, in milliseconds.
 const LOSS_DELAY: u32 = 200;
 
@@ -245,7 +245,7 @@ impl Gpu {
         let mut pipelines = self.pipelines.borrow_mut();
         if let Some(pipeline) = pipelines.get(recipe) {
             return pipeline.clone();
-        } else if pipelines.len() >= MOST_PIPELINES {
+        } else if pipelines.len() >= MAX_PIPELINES {
             pipelines.clear();
         }
         let module = self.device.create_shader_module(&GpuShaderModuleDescriptor::new(&recipe.text()));

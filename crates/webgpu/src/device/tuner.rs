@@ -11,7 +11,7 @@ use web_sys::gpu_buffer_usage::{COPY_DST, UNIFORM};
 use weft_graph::{LocalFuture, Result};
 
 /// A trial makes its own copy of each buffer, so larger products keep their default.
-const MOST_TRIAL_BYTES: u64 = 256 << 20;
+const MAX_TRIAL_BYTES: u64 = 256 << 20;
 
 /// One product, apart from its plan.
 struct Trial {
@@ -91,7 +91,7 @@ pub fn tune(gpu: &Rc<Gpu>, plan: &Plan, owner: Weak<()>) {
         };
         let report = dispatch.recipe.has_check().then_some(super::faults::REPORT_BYTES);
         let bytes: Vec<u32> = dispatch.buffers.iter().map(|&buffer| plan.buffers[buffer].bytes).chain(report).collect();
-        if bytes.iter().copied().map(u64::from).sum::<u64>() <= MOST_TRIAL_BYTES {
+        if bytes.iter().copied().map(u64::from).sum::<u64>() <= MAX_TRIAL_BYTES {
             let uniforms = plan.uniforms[dispatch.uniforms.clone()].to_vec();
             trials.push(Trial { gpu: gpu.clone(), tunable: tunable.clone(), uniforms, bytes });
         }

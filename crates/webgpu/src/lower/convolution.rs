@@ -10,11 +10,11 @@ use weft_graph::{Attempt, DType, Sweep};
 
 /// The outputs of a row that a thread of the depthwise kernel takes, and the most inputs that they may span.
 const PIXELS: usize = 4;
-const MOST_SPAN: usize = 40;
+const MAX_SPAN: usize = 40;
 /// Up to this many products of bytes sum exactly in float32.
-const MOST_EXACT_TAPS: usize = 256;
+const MAX_EXACT_TAPS: usize = 256;
 /// With fewer channels or tiles, the transforms' trips through memory cost more than the products that they save.
-const LEAST_FOR_WINOGRAD: usize = 128;
+const MIN_FOR_WINOGRAD: usize = 128;
 
 fn span(sweep: &Sweep) -> u64 {
     count_of(&[PIXELS - 1, sweep.stride])
@@ -25,9 +25,9 @@ fn span(sweep: &Sweep) -> u64 {
 pub fn suits_depthwise(sweeps: &[Sweep], dtype: DType) -> bool {
     let taps = count_of(&sweeps.iter().map(|sweep| sweep.kernel).collect::<Vec<_>>());
     let is_near = |sweep: &Sweep| sweep.position(sweep.output - 1, sweep.kernel - 1) + sweep.before <= i32::MAX.into();
-    matches!(sweeps, [row] | [_, row] if span(row) <= MOST_SPAN as u64)
+    matches!(sweeps, [row] | [_, row] if span(row) <= MAX_SPAN as u64)
         && sweeps.iter().all(is_near)
-        && (dtype.is_float() || taps <= MOST_EXACT_TAPS as u64)
+        && (dtype.is_float() || taps <= MAX_EXACT_TAPS as u64)
 }
 
 impl Lowering<'_> {
@@ -67,7 +67,7 @@ impl Lowering<'_> {
         let tiles = count_of(&[images, sweeps[0].output.div_ceil(4), sweeps[1].output.div_ceil(4)]);
         let [least, most] = [channels[0].min(channels[1]) as u64, channels[0].max(channels[1]) as u64];
         let bytes = tiles.max(least).saturating_mul(most).saturating_mul(4 * 36);
-        least.min(tiles) >= LEAST_FOR_WINOGRAD as u64
+        least.min(tiles) >= MIN_FOR_WINOGRAD as u64
             && bytes <= self.abilities.piece.min(self.abilities.largest_buffer).into()
     }
 

@@ -8,7 +8,7 @@ use crate::lazy::Lazy;
 use weft_graph::{Attempt, DType, error};
 
 /// The most steps in an expression that is still extended.
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;
 /// The most steps that are worth repeating for each reader or each broadcast copy, to save a dispatch.
 const CHEAP: usize = 10;
 /// The same for a single number.
@@ -125,7 +125,7 @@ impl Lowering<'_> {
             let steps = || joined.iter().flat_map(|&index| &all[index].steps);
             // One binding is for the result, and one may be for a check.
             let room = self.abilities.bindings - 1 - usize::from(!steps().any(|step| step.is_check()));
-            let fits = all[longest].steps.len() <= MOST_STEPS
+            let fits = all[longest].steps.len() <= MAX_STEPS
                 && bindings(&mut steps(), &self.buffers, self.abilities.piece) <= room;
             if fits || all[longest].is_leaf() {
                 return Ok(());

@@ -10,7 +10,7 @@ use weft_graph::{Attempt, Binary, DType, Result, Tensor, Value, ensure, error};
 
 /// Up to this many updates that could meet are made one after another, so that the last one wins as on the CPU. ONNX
 /// leaves that case open, and more of them are made at once.
-const MOST_IN_ORDER: usize = 32;
+const MAX_IN_ORDER: usize = 32;
 
 /// How indices pick from the data.
 #[derive(Clone, Copy)]
@@ -133,7 +133,7 @@ impl Lowering<'_> {
         let updates = if updates.loads().count() > 4 { self.computed(updates)? } else { updates };
         let updates = updates.reshaped(&target.shape);
         let turns = extent(&target.shape[meeting.clone()])?;
-        if combine.is_none() && !(2..=MOST_IN_ORDER).contains(&turns) {
+        if combine.is_none() && !(2..=MAX_IN_ORDER).contains(&turns) {
             self.write(&target, &updates)?;
             return Ok(result);
         }

@@ -9,7 +9,7 @@ use crate::tiling::{Product, Sizes};
 use weft_graph::{Attempt, Binary, DType};
 
 /// Smaller products gain nothing from float16 arithmetic, and so keep float32's accuracy.
-const LEAST_IN_HALVES: usize = 32;
+const MIN_IN_HALVES: usize = 32;
 
 /// Up to this depth, each output of a thin product gets a thread of its own.
 const SHALLOW: usize = 8;
@@ -66,7 +66,7 @@ impl Lowering<'_> {
         }
         let kernel = if sizes.is_thin() { Kernel::Vector } else { Kernel::Product };
         let along_depth = b.innermost() == Some(1);
-        let is_large = sizes.rows.min(sizes.depth).min(sizes.columns) >= LEAST_IN_HALVES;
+        let is_large = sizes.rows.min(sizes.depth).min(sizes.columns) >= MIN_IN_HALVES;
         let in_halves = is_half && is_large && self.abilities.has_f16;
         let job = Job::multiplying(register(a.dtype()), Product { kernel, sizes, stride: 4, along_depth, in_halves });
         let job = job.choosing(experts).calling("a", a, Some(2)).calling("b", b, Some(if along_depth { 1 } else { 2 }));

@@ -8,7 +8,7 @@ use crate::scalar::{self, binary, narrowed, nearest, select};
 use weft_graph::{Attempt, Binary, DType, Interpolation, Resize, Taps, Tensor, Value, try_collect};
 
 /// Two axes are resized in one pass if that reads no more than this many elements for each result.
-const MOST_TAPS: usize = 16;
+const MAX_TAPS: usize = 16;
 
 pub fn is_nearest(resize: &Resize) -> bool {
     matches!(resize.interpolation, Interpolation::Nearest(_))
@@ -27,7 +27,7 @@ impl Lowering<'_> {
                 .insert(if stretch.output < stretch.input { 0 } else { changed.len() }, (axis, resize.taps(stretch)?));
         }
         let dtype = x.dtype();
-        let at_once = if changed.iter().all(|(_, taps)| taps.width.pow(2) <= MOST_TAPS) { 2 } else { 1 };
+        let at_once = if changed.iter().all(|(_, taps)| taps.width.pow(2) <= MAX_TAPS) { 2 } else { 1 };
         for pass in changed.chunks(at_once) {
             x = self.resample(x, pass, is_nearest(resize))?;
         }

@@ -10,7 +10,7 @@ use crate::scalar::{binary, cast, unary};
 use weft_graph::{Attempt, Binary, Cell, DType, Unary};
 
 /// The largest state that fits in a workgroup's memory three times.
-const MOST_HIDDEN: usize = 1024;
+const MAX_HIDDEN: usize = 1024;
 
 impl Lowering<'_> {
     fn by_rows(&mut self, kernel: Kernel, x: Lazy, finish: impl FnOnce(Job) -> Job) -> Attempt<Lazy> {
@@ -49,8 +49,8 @@ impl Lowering<'_> {
         let (&[steps, batch, depth], hidden) = (&operands[0].shape[..], operands[2].shape[1]) else {
             return decline("its input is not of rank 3".into());
         };
-        if hidden > MOST_HIDDEN {
-            return decline(format!("its state has {hidden} elements, and the kernel takes up to {MOST_HIDDEN}"));
+        if hidden > MAX_HIDDEN {
+            return decline(format!("its state has {hidden} elements, and the kernel takes up to {MAX_HIDDEN}"));
         }
         let (units, is_gru) = (cell.gates() * hidden, matches!(cell, Cell::Gru { .. }));
         let bias = |lowering: &mut Self, half| lowering.view(operands[3].clone(), &[Axis::span(0, half, units)]);

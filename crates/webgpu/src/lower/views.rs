@@ -8,7 +8,7 @@ use crate::scalar::{self, below, binary, select};
 use weft_graph::{Attempt, Binary, DType, PadMode, Value, geometry};
 
 /// More parts than this are each written to their place.
-const MOST_SELECTED: usize = 3;
+const MAX_SELECTED: usize = 3;
 
 /// Every axis as it is, but for one.
 pub fn along(rank: usize, axis: usize, replacement: Axis) -> Vec<Axis> {
@@ -47,7 +47,7 @@ impl Lowering<'_> {
             return Ok(parts.remove(0));
         }
         let dtype = self.joint_type(&parts.iter().collect::<Vec<_>>());
-        if parts.len() > MOST_SELECTED {
+        if parts.len() > MAX_SELECTED {
             let whole = self.allocate(dtype, shape, &parts[0].memory_order())?;
             for part in parts {
                 let place = self.view(whole.clone(), &along(rank, axis, Axis::span(axis, start, part.shape[axis])))?;

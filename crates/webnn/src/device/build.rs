@@ -2,7 +2,7 @@
 
 use super::bindings::{Builder, descriptor, get, list, set, settled, shape_of};
 use super::context::{Context, Owned};
-use crate::recipe::{Arg, Call, Constant, Form, Operand, Recipe, Source, Step};
+use crate::recipe::{Arg, Call, Constant, Form, Operand, Recipe, RecipeNode, Source};
 use js_sys::{Array, Object};
 use std::ops::Range;
 use wasm_bindgen::prelude::*;
@@ -22,7 +22,7 @@ pub struct SharedConstants(Vec<(Key, Owned)>);
 
 type Key = (Identity, Form, DType, Vec<usize>);
 
-fn key(constant: &Constant, step: &Step) -> Key {
+fn key(constant: &Constant, step: &RecipeNode) -> Key {
     (constant.tensor.identity(), constant.form.clone(), step.dtype, step.shape.to_vec())
 }
 
@@ -63,13 +63,13 @@ impl SharedConstants {
     }
 }
 
-pub struct Plate<'a> {
+pub struct GraphCompiler<'a> {
     pub context: &'a Context,
     pub recipe: &'a Recipe,
     pub shared: &'a SharedConstants,
 }
 
-impl Plate<'_> {
+impl GraphCompiler<'_> {
     /// The graph that computes `outputs` by the `chosen` steps, which are in order. What else they read is an input.
     pub async fn build(&self, chosen: &[usize], outputs: &[Operand]) -> Result<Owned> {
         let builder = self.context.checked(Builder::new(&self.context.raw))?;
@@ -104,7 +104,7 @@ impl Plate<'_> {
         })
     }
 
-    fn call(&self, builder: &Builder, call: &Call, step: &Step, made: &[JsValue]) -> Result<JsValue> {
+    fn call(&self, builder: &Builder, call: &Call, step: &RecipeNode, made: &[JsValue]) -> Result<JsValue> {
         let array = |items: &mut dyn Iterator<Item = JsValue>| items.collect::<Array>();
         let value = |arg: &Arg| match arg {
             Arg::Operand(operand) => made[operand.0].clone(),

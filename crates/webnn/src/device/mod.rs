@@ -10,7 +10,7 @@ use crate::limits::natural;
 use crate::lower;
 use crate::recipe::Recipe;
 use bindings::set;
-use build::{Plate, SharedConstants, name};
+use build::{GraphCompiler, SharedConstants, name};
 use context::{Context, Owned, Request};
 use js_sys::Object;
 use segment::{Segment, tensor_of};
@@ -21,7 +21,7 @@ use wasm_bindgen::JsValue;
 use weft_graph::{Attempt, Backend, DType, Datum, DeviceSegment, DeviceTensor, Graph, LocalFuture, Node, Origin};
 use weft_graph::{Result, ensure, error};
 
-const MOST_COPIERS: usize = 16;
+const MAX_COPIERS: usize = 16;
 
 /// One session's share of a context.
 pub struct WebNn(RefCell<Rc<Context>>);
@@ -128,10 +128,10 @@ async fn copy_within(context: &Context, source: &MlTensor, target: &MlTensor) ->
     let graph = match known {
         Some((.., graph)) => graph,
         None => {
-            let plate = Plate { context, recipe: &recipe, shared: &SharedConstants::default() };
-            let graph = Rc::new(plate.build(&[output.0], &[output]).await?);
+            let compiler = GraphCompiler { context, recipe: &recipe, shared: &SharedConstants::default() };
+            let graph = Rc::new(compiler.build(&[output.0], &[output]).await?);
             let copiers = &mut context.pool.borrow_mut().copiers;
-            copiers.drain(..(copiers.len() + 1).saturating_sub(MOST_COPIERS));
+            copiers.drain(..(copiers.len() + 1).saturating_sub(MAX_COPIERS));
             copiers.push((dtype, shape.to_vec(), graph.clone()));
             graph
         }

@@ -1,7 +1,7 @@
 //! A segment on WebNN: a graph for each recent set of shapes, and one dispatch a run.
 
 use super::bindings::{Resource, set};
-use super::build::{Plate, SharedConstants, name};
+use super::build::{GraphCompiler, SharedConstants, name};
 use super::context::{Context, Owned};
 use super::tensor::MlTensor;
 use super::{copy, dispatch};
@@ -15,10 +15,10 @@ use weft_graph::{Attempt, DType, Datum, DeviceSegment, Fault, Graph, Identity, L
 use weft_graph::{Context as Run, decides_shapes, error};
 
 /// Where graphs cannot share weights each holds a copy, so a large model keeps fewer.
-const MOST_CACHED_BYTES: usize = 1 << 30;
+const MAX_CACHED_BYTES: usize = 1 << 30;
 const CACHED_GRAPHS: [usize; 2] = [2, 8];
 /// A segment moves on once it has needed this many more new graphs than it has reused.
-const MOST_EXCESS_BUILDS: usize = 8;
+const MAX_EXCESS_BUILDS: usize = 8;
 
 /// An input or an output of a graph.
 struct Edge {
@@ -89,7 +89,7 @@ impl Segment {
         let constants = || graph.facts.iter().filter_map(|fact| fact.constant.as_ref());
         let bytes: usize = constants().map(|tensor| tensor.bytes().len()).sum();
         let plans =
-            Plans::new(&graph).keeping((MOST_CACHED_BYTES / bytes.max(1)).clamp(CACHED_GRAPHS[0], CACHED_GRAPHS[1]));
+            Plans::new(&graph).keeping((MAX_CACHED_BYTES / bytes.max(1)).clamp(CACHED_GRAPHS[0], CACHED_GRAPHS[1]));
         let weights =
             if fixed_inputs(&graph).is_some() { Vec::new() } else { constants().map(Tensor::identity).collect() };
         Segment { graph, plans, weights, shared: SharedConstants::default(), excess_builds: 0, context }
@@ -124,7 +124,7 @@ impl Segment {
             return Err(Fault::DeclinedEach(refusals));
         }
         self.excess_builds += 1;
-        if self.excess_builds > MOST_EXCESS_BUILDS {
+        if self.excess_builds > MAX_EXCESS_BUILDS {
             let reason = "its shapes change on most runs, and WebNN would compile a graph for each".into();
             return Err(Fault::Declined { origins: Vec::new(), reason });
         }
@@ -139,10 +139,10 @@ impl Segment {
         let is_work =
             |&step: &usize| needed[step] && matches!(recipe.steps[step].source, Source::Call(_) | Source::Item(..));
         let steps: Vec<usize> = (0..needed.len()).filter(is_work).collect();
-        let plate = Plate { context: &self.context, recipe, shared: &self.shared };
-        match plate.build(&steps, &results).await {
+        let compiler = GraphCompiler { context: &self.context, recipe, shared: &self.shared };
+        match compiler.build(&steps, &results).await {
             Ok(graph) => Ok(graph),
-            Err(error) => Err(Fault::DeclinedEach(plate.culprits(&steps, error.to_string()).await)),
+            Err(error) => Err(Fault::DeclinedEach(compiler.culprits(&steps, error.to_string()).await)),
         }
     }
 

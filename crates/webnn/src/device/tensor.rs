@@ -11,8 +11,8 @@ use wasm_bindgen_futures::JsFuture;
 use weft_graph::{DType, DeviceTensor, LocalFuture, Result, Tensor, ensure, error, try_filled};
 
 /// Enough for all the edges of a large model, at a few shapes.
-const MOST_IDLE: usize = 512;
-const MOST_IDLE_BYTES: u64 = 256 << 20;
+const MAX_IDLE: usize = 512;
+const MAX_IDLE_BYTES: u64 = 256 << 20;
 
 struct Spare {
     tensor: Owned,
@@ -45,7 +45,7 @@ impl Pool {
         self.idle.extend(self.lent[ticket].take());
         self.free_tickets.push(ticket);
         let bytes = |spare: &Spare| count(&spare.shape) as u64 * spare.dtype.width() as u64;
-        while self.idle.len() > MOST_IDLE || self.idle.iter().map(bytes).sum::<u64>() > MOST_IDLE_BYTES {
+        while self.idle.len() > MAX_IDLE || self.idle.iter().map(bytes).sum::<u64>() > MAX_IDLE_BYTES {
             self.idle.remove(0);
         }
     }

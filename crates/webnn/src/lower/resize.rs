@@ -6,7 +6,7 @@ use crate::recipe::{Arg, Operand, Recipe};
 use weft_graph::{Binary, Coordinates, DType, Interpolation, Resize, Result, Rounding, Stretch, Taps, ensure};
 
 /// Antialiasing widens the filter without limit, and each tap is a step.
-const MOST_TAPS: usize = 64;
+const MAX_TAPS: usize = 64;
 
 pub fn resize(r: &mut Recipe, site: &Site, resize: &Resize) -> Result<Operand> {
     let is_nearest = matches!(resize.interpolation, Interpolation::Nearest(_));
@@ -61,7 +61,7 @@ fn is_native(resize: &Resize, stretch: &Stretch) -> Result<bool> {
 }
 
 fn along(r: &mut Recipe, x: Operand, axis: usize, taps: &Taps, extrapolation: f32) -> Result<Operand> {
-    ensure!(taps.width <= MOST_TAPS, "its filter has {} taps; the limit on WebNN is {MOST_TAPS}", taps.width);
+    ensure!(taps.width <= MAX_TAPS, "its filter has {} taps; the limit on WebNN is {MAX_TAPS}", taps.width);
     let mut column = vec![1; r.shape(x).len() - axis];
     column[0] = taps.outside.len();
     let mut sum = x;

@@ -2,11 +2,11 @@
 
 use super::layout::{Order, as_stored};
 use super::{Site, functions};
-use crate::recipe::{Arg, Bounds, MOST_TERMS, Operand, Recipe, count};
+use crate::recipe::{Arg, Bounds, MAX_TERMS, Operand, Recipe, count};
 use weft_graph::{Binary, DType, Reduction, Result, geometry};
 
 /// A softmax over a vocabulary stays one operator. Over an image, it needs a sum in stages.
-const MOST_SOFTMAX_TERMS: usize = 32 * MOST_TERMS;
+const MAX_SOFTMAX_TERMS: usize = 32 * MAX_TERMS;
 
 pub fn reduce(r: &mut Recipe, site: &Site, op: Reduction) -> Result<Operand> {
     let rank = r.shape(site.inputs[0]).len();
@@ -77,7 +77,7 @@ pub fn accumulate(r: &mut Recipe, site: &Site, exclusive: bool, reverse: bool) -
 pub fn norm(r: &mut Recipe, site: &Site, axis: i64, epsilon: f32, center: bool) -> Result<Operand> {
     let (mut x, shape) = (site.inputs[0], &site.shape);
     let mut first = geometry::axis(axis, shape.len())?;
-    if count(&shape[first..]) > MOST_TERMS {
+    if count(&shape[first..]) > MAX_TERMS {
         let (stored, order) = as_stored(r, &[x], shape.len());
         let mut axes: Vec<usize> = (first..shape.len()).map(|axis| order.axis(axis)).collect();
         axes.sort_unstable();
@@ -119,7 +119,7 @@ fn composed_norm(r: &mut Recipe, x: Operand, axes: &[usize], epsilon: f32, cente
 pub fn softmax(r: &mut Recipe, site: &Site, axis: i64, log: bool) -> Result<Operand> {
     let x = site.inputs[0];
     let axis = geometry::axis(axis, site.shape.len())?;
-    if !log && site.shape[axis] <= MOST_SOFTMAX_TERMS {
+    if !log && site.shape[axis] <= MAX_SOFTMAX_TERMS {
         // Chromium drops transposes that cancel around a softmax, and leaves its axis as it was. A reshape parts them.
         let apart = r.distinct(x);
         return Ok(soften(r, apart, axis));

@@ -2,7 +2,7 @@
 
 use super::Site;
 use super::layout::Order;
-use crate::recipe::{Arg, Bounds, MOST_TERMS, Named, Operand, Recipe, count};
+use crate::recipe::{Arg, Bounds, MAX_TERMS, Named, Operand, Recipe, count};
 use weft_graph::{Binary, DType, Pooling, Prim, Reduction, Result, Sweep, Window, bail, ensure};
 
 const ONE_ROW: Sweep = Sweep { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, before: 0, after: 0 };
@@ -108,7 +108,7 @@ pub fn conv_transpose(r: &mut Recipe, site: &Site, prim: &Prim) -> Result<Operan
 pub fn pool(r: &mut Recipe, x: Operand, op: Pooling, sweeps: &[Sweep]) -> Result<Operand> {
     let mut shape = r.shape(x).to_vec();
     let has_long_sums =
-        op != Pooling::Max && sweeps.iter().map(|sweep| sweep.kernel as f64).product::<f64>() > MOST_TERMS as f64;
+        op != Pooling::Max && sweeps.iter().map(|sweep| sweep.kernel as f64).product::<f64>() > MAX_TERMS as f64;
     let is_whole =
         |sweep: &Sweep| sweep.output == 1 && sweep.before == 0 && sweep.kernel == sweep.input && sweep.dilation == 1;
     if has_long_sums && sweeps.iter().all(is_whole) && r.dtype(x).is_float() {

@@ -1,6 +1,6 @@
 //! Steps that are one WebNN operator, in a type and at a rank that the context takes. They mean what WebNN means.
 
-use super::{Arg, Bounds, Breach, MOST_TERMS, Named, Operand, Recipe};
+use super::{Arg, Bounds, Breach, MAX_TERMS, Named, Operand, Recipe};
 use weft_graph::{Binary, DType, Reduction};
 
 /// The most that two terms can be if their sum is to fit in 32 bits.
@@ -206,7 +206,7 @@ impl Recipe {
         match op {
             "reduceMin" | "reduceMax" => self.moved(op, x, &[], &options, &shape),
             "reduceProduct" => self.total(op, x, &[], &options, &shape, f64::INFINITY, logical),
-            _ if terms > MOST_TERMS as f64 && self.dtype(x).is_float() => self.long_sum(op, x, axes),
+            _ if terms > MAX_TERMS as f64 && self.dtype(x).is_float() => self.long_sum(op, x, axes),
             _ => self.total(op, x, &[], &options, &shape, terms, logical),
         }
     }

@@ -6,7 +6,7 @@ use weft_graph::geometry::Span;
 use weft_graph::{DType, Prim, Result, Tensor};
 
 /// The most operands of one `concat`.
-const MOST_PARTS: usize = 8192;
+const MAX_PARTS: usize = 8192;
 
 /// The transposition from `[N, C, ...]` to `[N, ..., C]`.
 pub fn channels_last(rank: usize) -> Vec<usize> {
@@ -202,8 +202,8 @@ impl Recipe {
         if let [only] = parts {
             return *only;
         }
-        if parts.len() > MOST_PARTS {
-            let joined: Vec<Operand> = parts.chunks(MOST_PARTS).map(|parts| self.concat(parts, axis)).collect();
+        if parts.len() > MAX_PARTS {
+            let joined: Vec<Operand> = parts.chunks(MAX_PARTS).map(|parts| self.concat(parts, axis)).collect();
             return self.concat(&joined, axis);
         }
         let (carried, bounds) = self.carried("concat", "inputs", parts);

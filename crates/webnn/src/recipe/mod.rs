@@ -16,7 +16,7 @@ pub use arithmetic::{HALF_RANGE, broadcast};
 pub use bounds::{Assumption, Bounds, Breach, EXACT_IN_FLOAT};
 pub use constant::{Constant, Form};
 pub use layout::{channels_first, channels_last};
-pub use sums::MOST_TERMS;
+pub use sums::MAX_TERMS;
 
 use crate::Limits;
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ use weft_graph::{DType, Error, Result, ensure};
 
 /// Chromium's `build()` crashes the page at 2²⁷ weights that the graph itself turns into floats, and at half as many
 /// where `dequantizeLinear` has blocks.
-const MOST_DECODED: usize = 120_000_000;
+const MAX_DECODED: usize = 120_000_000;
 
 /// An index into [`Recipe::steps`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,7 +82,7 @@ pub enum Source {
     Refused(Error, Vec<Operand>),
 }
 
-pub struct Step {
+pub struct RecipeNode {
     pub source: Source,
     /// Integers and booleans may be carried in any integer type that holds their bounds.
     pub dtype: DType,
@@ -95,7 +95,7 @@ pub struct Step {
     turned: Option<(Vec<usize>, Operand)>,
 }
 
-impl Step {
+impl RecipeNode {
     pub fn operands(&self) -> Vec<Operand> {
         match &self.source {
             Source::Input(_) | Source::Constant(_) => Vec::new(),
@@ -112,7 +112,7 @@ impl Step {
 
 pub struct Recipe {
     pub limits: Rc<Limits>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<RecipeNode>,
     pub assumptions: Vec<Assumption>,
     /// The origin of the steps that are added next.
     pub origin: usize,
@@ -129,7 +129,7 @@ impl Recipe {
         Recipe { limits, steps: Vec::new(), assumptions: Vec::new(), origin: 0, by_signature: HashMap::new() }
     }
 
-    pub fn step(&self, x: Operand) -> &Step {
+    pub fn step(&self, x: Operand) -> &RecipeNode {
         &self.steps[x.0]
     }
 
@@ -165,7 +165,7 @@ impl Recipe {
 
     fn append(&mut self, source: Source, dtype: DType, shape: &[usize]) -> Operand {
         let (bounds, origin) = (Bounds::of(dtype), self.origin);
-        self.steps.push(Step { source, dtype, shape: shape.into(), bounds, origin, fed_by: None, turned: None });
+        self.steps.push(RecipeNode { source, dtype, shape: shape.into(), bounds, origin, fed_by: None, turned: None });
         Operand(self.steps.len() - 1)
     }
 
@@ -264,14 +264,14 @@ impl Recipe {
                     None
                 }
             });
-            if total > MOST_DECODED {
+            if total > MAX_DECODED {
                 return Some(step.origin);
             }
         }
         None
     }
 
-    fn check(&self, step: &Step) -> Result<()> {
+    fn check(&self, step: &RecipeNode) -> Result<()> {
         let (limits, dtype, rank) = (&self.limits, step.dtype, step.shape.len());
         match &step.source {
             Source::Refused(reason, _) => return Err(reason.clone()),

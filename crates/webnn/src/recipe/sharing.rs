@@ -1,17 +1,17 @@
 //! Writes each distinct step once. The layers of a transformer work out the same masks and indices, each from its own
 //! shapes, and Chromium's time to compile grows faster than the square of a graph's size.
 
-use super::{Arg, Call, Constant, Form, Source, Step};
+use super::{Arg, Call, Constant, Form, RecipeNode, Source};
 
 /// Larger constants are weights, which do not repeat.
-const MOST_BYTES: usize = 1 << 14;
+const MAX_BYTES: usize = 1 << 14;
 
 /// Equal for steps that compute the same.
-pub fn signature(step: &Step) -> Option<Vec<u8>> {
+pub fn signature(step: &RecipeNode) -> Option<Vec<u8>> {
     let mut key = Key(vec![step.dtype as u8]);
     key.sizes(&step.shape);
     match &step.source {
-        Source::Constant(Constant { tensor, form: Form::Plain }) if tensor.bytes().len() <= MOST_BYTES => {
+        Source::Constant(Constant { tensor, form: Form::Plain }) if tensor.bytes().len() <= MAX_BYTES => {
             key.word("constant");
             key.0.push(tensor.dtype() as u8);
             key.0.extend_from_slice(tensor.bytes());

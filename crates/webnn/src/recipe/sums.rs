@@ -5,12 +5,12 @@ use super::{Arg, Operand, Recipe, count};
 use weft_graph::{Binary, DType};
 
 /// The most terms that one operator may add up. The norms of transformers stay single operators.
-pub const MOST_TERMS: usize = 8192;
+pub const MAX_TERMS: usize = 8192;
 /// The fewest and the most terms in one stage of a longer sum.
 const STAGE: [usize; 2] = [32, 1024];
 
 impl Recipe {
-    /// As [`Recipe::reduce_by`], for one of the operators that add, on more than [`MOST_TERMS`] floats.
+    /// As [`Recipe::reduce_by`], for one of the operators that add, on more than [`MAX_TERMS`] floats.
     pub(super) fn long_sum(&mut self, op: &'static str, x: Operand, axes: &[usize]) -> Operand {
         let mut shape = self.shape(x).to_vec();
         let terms: usize = axes.iter().map(|&axis| shape[axis]).product();

@@ -23,14 +23,14 @@ fn project(b: &mut Builder, x: Value, mut weights: [Value; 3], direction: i64) -
 }
 
 /// The arithmetic of one step, once its products are summed.
-struct Step<'a> {
+struct CellUpdate<'a> {
     activations: &'a [Unary],
     clip: Option<f32>,
     input_forget: bool,
     peepholes: Option<Value>,
 }
 
-impl Step<'_> {
+impl CellUpdate<'_> {
     fn gate(&self, b: &mut Builder, sums: Value, index: i64, c: Value) -> Result<Value> {
         let mut sum = pick(b, sums, 1, index)?;
         if let Some(peepholes) = self.peepholes.filter(|_| index < 3) {
@@ -90,7 +90,7 @@ fn run<'m>(
         let (projected, is_live) = (gather(b, timed[0], turn, 0)?, gather(b, timed[1], turn, 0)?);
         let recalled = project(b, states[0], r, direction.index)?;
         let sums = b.binary(Binary::Add, recalled, projected)?;
-        let step = Step { activations: &direction.activations, clip: layer.clip, input_forget, peepholes };
+        let step = CellUpdate { activations: &direction.activations, clip: layer.clip, input_forget, peepholes };
         let [h, c] = step.next_states(b, sums, states[1])?;
         Ok(vec![b.select(is_live, h, states[0])?, b.select(is_live, c, states[1])?, keep_where(b, is_live, h, 0.0)?])
     })?;

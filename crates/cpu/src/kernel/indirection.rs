@@ -5,8 +5,8 @@
 
 use super::convert::fill;
 use super::copy::Copy;
+use super::gemm::{MAX_BLOCK, ROW_GROUP, Rows};
 use super::integer::Encoding;
-use super::product::{MAX_BLOCK, ROW_GROUP, Rows};
 use crate::plan::{typed, typed_mut};
 use crate::view::{Axes, View};
 use std::ops::Range;
@@ -26,7 +26,7 @@ pub struct Needs {
     pub block: usize,
 }
 
-pub struct Bands {
+pub struct Indirection {
     /// `[images, spatial.., groups, channels]`.
     input: View,
     sweeps: Vec<Sweep>,
@@ -82,8 +82,8 @@ fn reach(sweep: &Sweep, outputs: usize) -> usize {
     (sweep.position(outputs - 1, sweep.kernel - 1) + sweep.before + 1).try_into().unwrap_or(usize::MAX)
 }
 
-impl Bands {
-    pub fn new(input: View, sweeps: Vec<Sweep>, needs: Needs) -> Result<Bands> {
+impl Indirection {
+    pub fn new(input: View, sweeps: Vec<Sweep>, needs: Needs) -> Result<Indirection> {
         let (rank, word) = (sweeps.len(), needs.encoding.arithmetic.group());
         let (groups, channels) = (input.shape[rank + 1], input.shape[rank + 2]);
         let padded_channels = channels.next_multiple_of(needs.channel_multiple);
@@ -128,7 +128,7 @@ impl Bands {
         }
         let mut taps = try_filled(0, window.count())?;
         window.fill_offsets(0, 0, &mut taps);
-        Ok(Bands { group_stride: strides[rank] / word, input, sweeps, needs, band, pixels, taps, depth })
+        Ok(Indirection { group_stride: strides[rank] / word, input, sweeps, needs, band, pixels, taps, depth })
     }
 
     /// In words.

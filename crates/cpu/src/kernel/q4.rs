@@ -5,12 +5,12 @@
 
 use super::blockwise::{Blocks, STRETCH};
 use super::extent;
+use super::gemm::Arithmetic;
 use super::math::constant;
-use super::product::Arithmetic;
 use super::simd::Vector;
 
 /// Inputs that share a scale, and the codes in one vector.
-pub const CHUNK: usize = 32;
+pub const Q8_BLOCK: usize = 32;
 /// Columns in a tile.
 pub const PANEL: usize = 12;
 const HEIGHT: usize = 3;
@@ -27,7 +27,7 @@ pub enum Sums {
 
 impl Sums {
     pub fn fastest() -> Sums {
-        if Arithmetic::for_bytes() == (Arithmetic::Quads { signed: true }) { Sums::Wide } else { Sums::Short }
+        if Arithmetic::for_bytes() == (Arithmetic::DotI8 { signed: true }) { Sums::Wide } else { Sums::Short }
     }
 }
 
@@ -47,7 +47,7 @@ const ONES: f32 = f32::from_bits(0x0001_0001);
 /// Thirty-two inputs as signed bytes.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Chunk {
+pub struct BlockQ8 {
     /// Those that meet the low nibbles, and those that meet the high ones.
     halves: [[u32; 4]; 2],
     /// Minus eight times the bytes that go into each sum: of a vector that has one column, and of one that has four.
@@ -61,14 +61,14 @@ pub struct Chunk {
 }
 
 // SAFETY: every field is plain 32-bit words, so there is no padding and every bit pattern is valid.
-unsafe impl bytemuck::Zeroable for Chunk {}
+unsafe impl bytemuck::Zeroable for BlockQ8 {}
 // SAFETY: as above.
-unsafe impl bytemuck::Pod for Chunk {}
+unsafe impl bytemuck::Pod for BlockQ8 {}
 
 /// One chunk of a panel's columns, a byte for each code.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Slab {
+pub struct PanelBlock {
     /// For each word of a chunk.
     codes: [[[u32; 4]; VECTORS]; 8],
     scales: [[f32; 4]; VECTORS],
@@ -76,23 +76,23 @@ pub struct Slab {
     corrections: [[f32; 4]; VECTORS],
 }
 
-// SAFETY: as for `Chunk`.
-unsafe impl bytemuck::Zeroable for Slab {}
-// SAFETY: as for `Chunk`.
-unsafe impl bytemuck::Pod for Slab {}
+// SAFETY: as for `BlockQ8`.
+unsafe impl bytemuck::Zeroable for PanelBlock {}
+// SAFETY: as for `BlockQ8`.
+unsafe impl bytemuck::Pod for PanelBlock {}
 
-pub fn round_row(row: &[f32], sums: Sums, chunks: &mut [Chunk]) {
-    let (whole, rest) = row.as_chunks::<CHUNK>();
+pub fn round_row(row: &[f32], sums: Sums, chunks: &mut [BlockQ8]) {
+    let (whole, rest) = row.as_chunks::<Q8_BLOCK>();
     round_chunks(whole, sums, chunks);
     if !rest.is_empty() {
-        let mut padded = [0.0; CHUNK];
+        let mut padded = [0.0; Q8_BLOCK];
         padded[..rest.len()].copy_from_slice(rest);
         round_chunks(&[padded], sums, &mut chunks[whole.len()..]);
     }
 }
 
 #[inline(never)]
-fn round_chunks(inputs: &[[f32; CHUNK]], sums: Sums, chunks: &mut [Chunk]) {
+fn round_chunks(inputs: &[[f32; Q8_BLOCK]], sums: Sums, chunks: &mut [BlockQ8]) {
     // Apart, so that the long wait for one chunk's division overlaps the next one's.
     for (values, chunk) in inputs.iter().zip(&mut *chunks) {
         let [a, b, c, d, e, f, g, h] = bytemuck::must_cast::<_, [Vector; 8]>(*values).map(Vector::abs);
@@ -130,11 +130,11 @@ fn unpack(codes: Vector, mask: Vector) -> [Vector; 2] {
 impl Blocks<'_> {
     /// The base-two logarithm of the chunks in a block.
     fn chunk_bits(&self) -> u32 {
-        (self.layout.block / CHUNK).ilog2()
+        (self.layout.block / Q8_BLOCK).ilog2()
     }
 
     /// One row times `output.len()` columns from `first`.
-    pub fn times_rounded_row(&self, row: &[Chunk], sums: Sums, first: usize, output: &mut [f32]) {
+    pub fn times_rounded_row(&self, row: &[BlockQ8], sums: Sums, first: usize, output: &mut [f32]) {
         let kernel = match (sums, self.chunk_bits() == 0 && self.zeros.is_none()) {
             (Sums::Short, true) => Blocks::column_quads::<false, true>,
             (Sums::Short, false) => Blocks::column_quads::<false, false>,
@@ -148,7 +148,7 @@ impl Blocks<'_> {
 
     /// If `PLAIN`, a block is one chunk and has the default zero point.
     #[inline(never)]
-    fn column_quads<const WIDE: bool, const PLAIN: bool>(&self, row: &[Chunk], first: usize, output: &mut [f32]) {
+    fn column_quads<const WIDE: bool, const PLAIN: bool>(&self, row: &[BlockQ8], first: usize, output: &mut [f32]) {
         let (blocks, shift) = (self.layout.blocks(), if PLAIN { 0 } else { self.chunk_bits() });
         let (end, zeros) = (first + output.len(), self.zeros.filter(|_| !PLAIN));
         assert!(extent([end, blocks, 16, 1 << shift]) <= self.codes.len() && row.len() <= blocks << shift);
@@ -188,23 +188,24 @@ impl Blocks<'_> {
         }
     }
 
-    /// Unpacks `count` columns from `first`, a slab for each chunk.
+    /// Unpacks `count` columns from `first`, a `PanelBlock` for each block of inputs.
     #[inline(never)]
-    pub fn unpack_panel(&self, first: usize, count: usize, slabs: &mut [Slab]) {
+    pub fn unpack_panel(&self, first: usize, count: usize, panel_blocks: &mut [PanelBlock]) {
         let (blocks, shift) = (self.layout.blocks(), self.chunk_bits());
         let (codes, mask) = (self.codes.as_chunks::<16>().0, constant!(f32::from_bits(0x0f0f_0f0f)));
         for vector in 0..VECTORS {
             let starts = [0, 1, 2, 3].map(|lane| ((first + (4 * vector + lane).min(count - 1)) * blocks) << shift);
-            for (index, slab) in slabs.iter_mut().enumerate() {
+            for (index, panel_block) in panel_blocks.iter_mut().enumerate() {
                 let words = Vector::transpose(starts.map(|start| Vector::load(&codes[start + index])));
                 for (word, codes) in words.into_iter().enumerate() {
-                    [slab.codes[word][vector], slab.codes[4 + word][vector]] = unpack(codes, mask).map(Vector::to);
+                    [panel_block.codes[word][vector], panel_block.codes[4 + word][vector]] =
+                        unpack(codes, mask).map(Vector::to);
                 }
                 let gather = |table: &[f32]| Vector::load(&starts.map(|start| table[(start + index) >> shift]));
                 let scales = gather(self.scales);
-                slab.scales[vector] = scales.to();
+                panel_block.scales[vector] = scales.to();
                 if let Some(zeros) = self.zeros {
-                    slab.corrections[vector] = ((constant!(8.0) - gather(zeros)) * scales).to();
+                    panel_block.corrections[vector] = ((constant!(8.0) - gather(zeros)) * scales).to();
                 }
             }
         }
@@ -213,22 +214,22 @@ impl Blocks<'_> {
     /// Writes the first `count` columns of each of `rows` times a panel to rows of `output` that are `stride` apart.
     pub fn times_panel(
         &self,
-        rows: &[Chunk],
+        rows: &[BlockQ8],
         sums: Sums,
-        slabs: &[Slab],
+        panel_blocks: &[PanelBlock],
         count: usize,
         output: &mut [f32],
         stride: usize,
     ) {
         let tile = if sums == Sums::Wide { tile::<true> } else { tile::<false> };
-        let last = rows.len() / slabs.len() - 1;
+        let last = rows.len() / panel_blocks.len() - 1;
         for first in (0..=last).step_by(HEIGHT) {
-            let rows = [0, 1, 2].map(|row| &rows[(first + row).min(last) * slabs.len()..][..slabs.len()]);
+            let rows = [0, 1, 2].map(|row| &rows[(first + row).min(last) * panel_blocks.len()..][..panel_blocks.len()]);
             let mut totals = [[Vector::zero(); VECTORS]; HEIGHT];
             if self.zeros.is_some() {
-                totals = corrections(rows, slabs);
+                totals = corrections(rows, panel_blocks);
             }
-            tile(rows, slabs, &mut totals);
+            tile(rows, panel_blocks, &mut totals);
             for (row, totals) in (first..=last).zip(&totals) {
                 let targets = output[row * stride..][..count].chunks_mut(4);
                 targets.zip(totals).for_each(|(floats, total)| total.store_partial(floats));
@@ -240,13 +241,14 @@ impl Blocks<'_> {
 type Tile = [[Vector; VECTORS]; HEIGHT];
 
 #[inline(never)]
-fn corrections(rows: [&[Chunk]; HEIGHT], slabs: &[Slab]) -> Tile {
+fn corrections(rows: [&[BlockQ8]; HEIGHT], panel_blocks: &[PanelBlock]) -> Tile {
     let mut totals = [[Vector::zero(); VECTORS]; HEIGHT];
-    for (index, slab) in slabs.iter().enumerate() {
+    for (index, panel_block) in panel_blocks.iter().enumerate() {
         for (totals, row) in totals.iter_mut().zip(rows) {
             let total = Vector::splat(row[index].total);
-            *totals =
-                std::array::from_fn(|vector| Vector::load(&slab.corrections[vector]).mul_add(total, totals[vector]));
+            *totals = std::array::from_fn(|vector| {
+                Vector::load(&panel_block.corrections[vector]).mul_add(total, totals[vector])
+            });
         }
     }
     totals
@@ -254,16 +256,16 @@ fn corrections(rows: [&[Chunk]; HEIGHT], slabs: &[Slab]) -> Tile {
 
 /// The integer sums fill the registers, so the totals stay in memory.
 #[inline(never)]
-fn tile<const WIDE: bool>(rows: [&[Chunk]; HEIGHT], slabs: &[Slab], totals: &mut Tile) {
-    assert!(rows.iter().all(|row| row.len() >= slabs.len()));
+fn tile<const WIDE: bool>(rows: [&[BlockQ8]; HEIGHT], panel_blocks: &[PanelBlock], totals: &mut Tile) {
+    assert!(rows.iter().all(|row| row.len() >= panel_blocks.len()));
     // A count that the compiler cannot see, as V8 spills the sums if their loop is unrolled.
     let words = std::hint::black_box(8).clamp(1, 8);
-    for (index, slab) in slabs.iter().enumerate() {
+    for (index, panel_block) in panel_blocks.iter().enumerate() {
         // SAFETY: the assertion above.
         let chunks = rows.map(|row| unsafe { row.get_unchecked(index) });
         let mut sums = chunks.map(|chunk| [Vector::splat_bits(chunk.start); VECTORS]);
         for word in 0..words {
-            let codes = slab.codes[word].each_ref().map(Vector::load);
+            let codes = panel_block.codes[word].each_ref().map(Vector::load);
             for row in 0..HEIGHT {
                 let inputs = Vector::splat_bits(chunks[row].halves.as_flattened()[word]);
                 sums[row] = std::array::from_fn(|vector| add_dot::<WIDE>(sums[row][vector], inputs, codes[vector]));
@@ -277,7 +279,9 @@ fn tile<const WIDE: bool>(rows: [&[Chunk]; HEIGHT], slabs: &[Slab], totals: &mut
                 let scaled = to_float::<WIDE>(sums[row][vector], ones) * step;
                 // SAFETY: the pointer is to an element of `totals`.
                 unsafe {
-                    total.write_volatile(scaled.mul_add(Vector::load(&slab.scales[vector]), total.read_volatile()))
+                    total.write_volatile(
+                        scaled.mul_add(Vector::load(&panel_block.scales[vector]), total.read_volatile()),
+                    )
                 };
             }
         }

@@ -27,10 +27,10 @@ pub const MAX_BLOCK: usize = 20 * ROW_GROUP;
 pub enum Arithmetic {
     Float,
     /// Rows of 16-bit integers and columns of signed bytes. Exact on every engine.
-    Pairs,
+    DotI16,
     /// Rows of bytes, signed or not as the engine reads them, and columns of signed bytes. Over twice as fast as
     /// pairs, but exact only on some processors.
-    Quads {
+    DotI8 {
         signed: bool,
     },
 }
@@ -45,26 +45,26 @@ impl Arithmetic {
                 Vector::zero().add_byte_dot(bytes(a), bytes(b)).to::<[i32; 4]>()[0]
             };
             match (dot(0x80, 0xff), dot(0x7f, 0xff), dot(0x80, 0x80)) {
-                (-130_560, 129_540, -65_536) => return Arithmetic::Quads { signed: false },
-                (512, -508, 65_536) => return Arithmetic::Quads { signed: true },
+                (-130_560, 129_540, -65_536) => return Arithmetic::DotI8 { signed: false },
+                (512, -508, 65_536) => return Arithmetic::DotI8 { signed: true },
                 _ => {}
             }
         }
-        Arithmetic::Pairs
+        Arithmetic::DotI16
     }
 
     /// Elements of the summed axis in a word.
     pub fn group(self) -> usize {
         match self {
             Arithmetic::Float => 1,
-            Arithmetic::Pairs => 2,
-            Arithmetic::Quads { .. } => 4,
+            Arithmetic::DotI16 => 2,
+            Arithmetic::DotI8 { .. } => 4,
         }
     }
 
     /// Bytes of a packed column for each word of a row.
     pub fn column_bytes(self) -> usize {
-        if self == Arithmetic::Pairs { 2 } else { 4 }
+        if self == Arithmetic::DotI16 { 2 } else { 4 }
     }
 }
 
@@ -136,16 +136,16 @@ pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize)
     assert!(extent([rows.starts.len() - 1, stride]).saturating_add(columns.count) <= output.len());
 
     let is_tall = rows.starts.len() >= TALL && has_many_registers();
-    let widens = columns.arithmetic == Arithmetic::Pairs
+    let widens = columns.arithmetic == Arithmetic::DotI16
         && rows.starts.len() >= WIDENING_ROWS
         && column_bytes * WIDE <= 8 * WIDENED_VECTORS;
     let mut widened = [MaybeUninit::uninit(); WIDENED_VECTORS];
     for (first, width, count) in panels.kinds() {
         let kernel = match columns.arithmetic {
             Arithmetic::Float => tile::<Float>(width, is_tall),
-            Arithmetic::Pairs if widens => tile::<Widened>(width, is_tall),
-            Arithmetic::Pairs => tile::<Pairs>(width, is_tall),
-            Arithmetic::Quads { .. } => tile::<Quads>(width, is_tall),
+            Arithmetic::DotI16 if widens => tile::<Widened>(width, is_tall),
+            Arithmetic::DotI16 => tile::<DotI16>(width, is_tall),
+            Arithmetic::DotI8 { .. } => tile::<DotI8>(width, is_tall),
         };
         for column in (first..).step_by(width).take(count) {
             let initial = |vector: usize| {
@@ -219,10 +219,10 @@ trait Lanes {
 }
 
 struct Float;
-struct Pairs;
-/// Pairs whose panel has been widened.
+struct DotI16;
+/// `DotI16` on a panel that has been widened.
 struct Widened;
-struct Quads;
+struct DotI8;
 
 impl Lanes for Float {
     type Packed = [u8; 16];
@@ -237,7 +237,7 @@ impl Lanes for Float {
     }
 }
 
-impl Lanes for Pairs {
+impl Lanes for DotI16 {
     type Packed = [u8; 8];
     fn unpack(packed: &[u8; 8]) -> Vector {
         Vector::widen_signed(packed)
@@ -253,11 +253,11 @@ impl Lanes for Widened {
         Vector::load(packed)
     }
     fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
-        Pairs::step(sums, word, columns)
+        DotI16::step(sums, word, columns)
     }
 }
 
-impl Lanes for Quads {
+impl Lanes for DotI8 {
     type Packed = [u8; 16];
     fn unpack(packed: &[u8; 16]) -> Vector {
         Vector::load(packed)

@@ -1,4 +1,4 @@
-//! Finds values that a graph has already: the same node, an equal constant, or the same list of sizes.
+//! Common subexpression elimination: the same node, an equal constant, or the same list of sizes.
 
 use super::pass::Pass;
 use crate::hash::HashMap;
