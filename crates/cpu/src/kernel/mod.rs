@@ -3,6 +3,7 @@
 //! Hot loops are small functions that are never inlined: V8 optimises a function only between calls, and allocates
 //! registers well only in small ones.
 
+pub mod arithmetic;
 pub mod blockwise;
 pub mod convert;
 pub mod copy;
