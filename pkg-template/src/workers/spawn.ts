@@ -1,8 +1,6 @@
 // Starting the package's own worker scripts. Each is self-contained, and outside `new Worker(…)` every bundler copies
 // it as it is.
-import { messageOf } from '../support/checks.js';
 import { isNode } from '../loading/files.js';
-import { pageLog } from '../support/log.js';
 
 /** What a browser's worker and Node's have in common. */
 export interface Thread {
@@ -46,22 +44,3 @@ export function spawn(script: string, onFailure: (error: Error) => void): Thread
 /** A service worker may be isolated, but cannot start workers. */
 export const canHaveThreads = (): boolean =>
   isNode() || (globalThis.crossOriginIsolated === true && typeof Worker === 'function');
-
-/** Held, so that no collector ends one in the middle of its work. */
-const enlisted: Thread[] = [];
-
-/** Starts a worker that lives as long as this thread, sends it one message, and waits for its first. */
-export function enlist(script: string, message: unknown): Promise<void> {
-  return new Promise((resolve, reject) => {
-    let onFailure = reject;
-    const thread = spawn(script, (error) => onFailure(error));
-    enlisted.push(thread);
-    thread.onmessage = () => {
-      // The run that it was helping learns only that it stopped.
-      onFailure = (error) => pageLog.warn(`A helper thread stopped: ${messageOf(error)}`);
-      resolve();
-    };
-    thread.postMessage(message, []);
-    thread.holdProcess?.(false);
-  });
-}
