@@ -197,6 +197,10 @@ impl Pool {
         })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.known.borrow().values().filter_map(Weak::upgrade).map(|memory| memory.buffer.size() as u64).sum()
+    }
+
     /// After a failure, any of the buffers may be invalid.
     pub fn forget(&self) {
         self.known.borrow_mut().clear();

@@ -52,6 +52,20 @@ impl WebGpu {
         Ok(GpuTensor::new(memory, dtype, shape))
     }
 
+    /// `tensor`, dense and in a buffer that nothing else uses.
+    pub fn export(&self, tensor: &Rc<dyn DeviceTensor>) -> Result<Rc<dyn DeviceTensor>> {
+        tensor::export(tensor)
+    }
+
+    /// What the session's weights, plans and live outputs take on the device.
+    pub fn bytes_in_use(&self) -> u64 {
+        self.pool.borrow().bytes()
+    }
+
+    pub fn is_software(&self) -> bool {
+        !self.gpu().is_hardware
+    }
+
     /// The `GPUBuffer` of a tensor that this backend holds.
     pub fn resource(tensor: &dyn DeviceTensor) -> JsValue {
         tensor.downcast::<GpuTensor>().map(|tensor| tensor.memory.handed_over()).unwrap_or_default()

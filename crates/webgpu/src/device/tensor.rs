@@ -80,3 +80,11 @@ pub async fn store(gpu: Rc<Gpu>, datum: &Datum, target: Option<Rc<dyn DeviceTens
     });
     Ok(stored.await?)
 }
+
+pub fn export(tensor: &Rc<dyn DeviceTensor>) -> Result<Rc<dyn DeviceTensor>> {
+    let source = memory_of(tensor).ok_or_else(|| weft_graph::error!("the tensor is not on a GPU"))?;
+    let bytes = bytes(tensor.dtype(), tensor.shape());
+    let target = Memory::new(&source.gpu, bytes, TENSOR)?;
+    copy(source, &target, bytes)?;
+    Ok(GpuTensor::new(target, tensor.dtype(), tensor.shape()))
+}
