@@ -2,15 +2,7 @@
 //!
 //! `WEFT_SEED=n` runs the one graph that a failure names.
 
-#[path = "../../../graph/tests/drafts/mod.rs"]
-mod drafts;
-
-mod elementwise;
 mod found;
-mod grower;
-mod layout;
-mod network;
-mod products;
 
 use drafts::plain::{difference, listing};
 use drafts::{Case, Draft, RUNS, seeds};
@@ -21,6 +13,7 @@ use weft_engine::{DType, Level, Origin, Port, Session};
 use weft_graph::rewrite::optimize;
 use weft_graph::{Graph, Prim};
 use weft_ops::Imported;
+use weft_testing::{drafts, grower};
 
 fn session(graph: &Graph, level: Level) -> weft_engine::Result<Session> {
     let port = |index| Port { name: format!("{index}"), dtype: None, shape: None };

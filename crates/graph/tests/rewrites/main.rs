@@ -1,8 +1,5 @@
 //! Each rewrite, on seeded graphs: that it fires where it should, and nowhere else, and that results stay the same.
 
-#[path = "../drafts/mod.rs"]
-mod drafts;
-
 mod attention;
 mod basic;
 mod bodies;
@@ -17,6 +14,7 @@ use drafts::plain::{difference, listing, reach, run};
 use drafts::{Case, Draft, seeds};
 use weft_graph::rewrite::{Level, optimize};
 use weft_graph::{DType, Graph, Prim, Term, Value};
+use weft_testing::drafts;
 
 /// The first word of a value's debug form.
 fn name(value: &dyn std::fmt::Debug) -> String {

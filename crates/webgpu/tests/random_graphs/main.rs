@@ -1,19 +1,6 @@
 //! The engine's seeded random graphs, which use every primitive, against the reference evaluation. In a browser they run
 //! on its GPU. Natively each plan's WGSL goes through naga, and the CPU stands in for the device.
 
-#[path = "../../../graph/tests/drafts/mod.rs"]
-mod drafts;
-#[path = "../../../engine/tests/random_graphs/elementwise.rs"]
-mod elementwise;
-#[path = "../../../engine/tests/random_graphs/grower.rs"]
-mod grower;
-#[path = "../../../engine/tests/random_graphs/layout.rs"]
-mod layout;
-#[path = "../../../engine/tests/random_graphs/network.rs"]
-mod network;
-#[path = "../../../engine/tests/random_graphs/products.rs"]
-mod products;
-
 #[cfg(target_arch = "wasm32")]
 mod device;
 #[cfg(not(target_arch = "wasm32"))]
@@ -25,6 +12,7 @@ use drafts::{Case, Draft, RUNS};
 use std::rc::Rc;
 use weft_engine::{DType, Imported, Level, Origin, Port, Session};
 use weft_graph::Backend;
+use weft_testing::{drafts, grower};
 
 fn imported(case: &Case) -> Imported {
     let ports = |count| (0..count).map(|index| Port { name: format!("{index}"), dtype: None, shape: None }).collect();

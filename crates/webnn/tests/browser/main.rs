@@ -2,19 +2,6 @@
 
 #![cfg(target_arch = "wasm32")]
 
-#[path = "../../../graph/tests/drafts/mod.rs"]
-mod drafts;
-#[path = "../../../engine/tests/random_graphs/elementwise.rs"]
-mod elementwise;
-#[path = "../../../engine/tests/random_graphs/grower.rs"]
-mod grower;
-#[path = "../../../engine/tests/random_graphs/layout.rs"]
-mod layout;
-#[path = "../../../engine/tests/random_graphs/network.rs"]
-mod network;
-#[path = "../../../engine/tests/random_graphs/products.rs"]
-mod products;
-
 mod lifetimes;
 mod narrow_limits;
 mod random_graphs;
@@ -25,6 +12,7 @@ use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use weft_engine::{Imported, Level, Origin, Port, Session};
 use weft_graph::Graph;
+use weft_testing::{drafts, grower};
 use weft_webnn::WebNn;
 
 wasm_bindgen_test::wasm_bindgen_test_configure!(run_in_browser);

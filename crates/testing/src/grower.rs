@@ -2,7 +2,7 @@
 
 use crate::drafts::plain::reach;
 use crate::drafts::{Draft, ONE, Size, fixed, steady};
-use crate::{elementwise, layout, network, products};
+use crate::motifs::{elementwise, layout, network, products};
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use weft_graph::{DType, Prim, Tensor, Unary, Value};

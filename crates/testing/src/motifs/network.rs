@@ -2,7 +2,7 @@
 
 use crate::drafts::{ONE, Size, fixed, steady};
 use crate::grower::{Grower, Kind, Kind::*, Motif};
-use crate::products::{byte_type, finished, from_sums};
+use crate::motifs::products::{byte_type, finished, from_sums};
 use std::rc::Rc;
 use weft_graph::{Binary, Cell, Coordinates, DType, Interpolation, PadMode, Padding, Pooling, Prim, Resize, Rounding};
 use weft_graph::{BlockFormat, Target, Tensor, Unary, Value, Window};

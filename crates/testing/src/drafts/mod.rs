@@ -2,8 +2,6 @@
 //!
 //! A step that fails on any of the runs gives `None`, so a generator may simply try things.
 
-#![allow(dead_code, reason = "each test program uses a part")]
-
 pub mod plain;
 
 use fastrand::Rng;

@@ -1,8 +1,8 @@
 //! Matrix products of floats and of codes, and attention.
 
 use crate::drafts::{ONE, Size, fixed, steady};
-use crate::elementwise::{activation, arithmetic};
 use crate::grower::{Grower, Kind, Kind::*, Motif};
+use crate::motifs::elementwise::{activation, arithmetic};
 use weft_graph::{DType, DType::*, Prim, Value};
 
 pub const MOTIFS: &[(Kind, Motif)] = &[
