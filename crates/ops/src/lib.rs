@@ -6,11 +6,13 @@
 mod families;
 mod import;
 mod node;
+mod parts;
 mod table;
 mod weights;
 
 pub use families::basic::random::seed_random;
 pub use import::{Imported, MAX_NODES, MAX_SCOPES, Port, PortDim, import};
+pub use parts::parts_needed;
 pub use table::{LATEST_OPSET, Operator, operators};
 pub use weights::Files;
 

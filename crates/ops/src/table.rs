@@ -1,8 +1,8 @@
 //! The operator table: which function expands an operator at an opset.
 
-use crate::Node;
-use crate::families::FAMILIES;
+use crate::families::EVERYDAY;
 use crate::import::Importer;
+use crate::{Node, parts};
 use std::sync::LazyLock;
 use weft_graph::hash::HashMap;
 use weft_graph::{Builder, Result, Value};
@@ -58,7 +58,7 @@ impl Operator {
 
 /// Every row.
 pub fn operators() -> impl Iterator<Item = &'static Operator> {
-    FAMILIES.iter().copied().flatten()
+    EVERYDAY.iter().chain(parts::rare_families()).copied().flatten()
 }
 
 static BY_NAME: LazyLock<HashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {

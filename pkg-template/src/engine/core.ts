@@ -3,8 +3,10 @@ import makeGlue from '../../generated/core-factory.js';
 import type * as Glue from '../../generated/core.js';
 import makeThreadedGlue from '../../generated/threaded-factory.js';
 import { InternalError } from '../support/errors.js';
+import { type CompilePart, Parts } from './parts.js';
 import { Residents } from './resident.js';
 import { Helpers, type ThreadRequest } from '../workers/threads.js';
+import { ignore } from '../support/waiting.js';
 import type { Tensor } from '../types/tensor.js';
 
 export type Exports = typeof Glue;
@@ -27,6 +29,8 @@ export function takeTensor(tensor: Glue.Tensor): HostTensor {
 const isTrap = (error: unknown): boolean =>
   ['RuntimeError', 'RangeError', 'InternalError'].includes((error as Error | undefined)?.name as string);
 
+const noParts: CompilePart = (name) => Promise.reject(new Error(`The part "${name}" cannot be loaded here.`));
+
 export class Core {
   readonly residents: Residents = new Residents(this);
   private hasTrapped = false;
@@ -34,15 +38,30 @@ export class Core {
 
   private constructor(
     readonly module: WebAssembly.Module,
+    readonly compilePart: CompilePart,
+    readonly memory: WebAssembly.Memory,
     private readonly exports: Exports,
+    private readonly parts: Parts,
     private readonly helpers?: Helpers,
   ) {}
 
-  static async instantiate(module: WebAssembly.Module): Promise<Core> {
+  static async instantiate(module: WebAssembly.Module, compilePart: CompilePart = noParts): Promise<Core> {
     const isThreaded = WebAssembly.Module.imports(module).some(({ kind }) => kind === 'memory');
     const glue = (isThreaded ? makeThreadedGlue() : makeGlue()) as Exports;
-    const { memory } = await glue.default({ module_or_path: module });
-    return new Core(module, glue, isThreaded ? new Helpers(module, memory) : undefined);
+    const raw = await glue.default({ module_or_path: module });
+    const [{ memory }, parts] = [raw, new Parts(module, raw, compilePart)];
+    return new Core(module, compilePart, memory, glue, parts, isThreaded ? new Helpers(module, memory) : undefined);
+  }
+
+  /** Adds these parts to this instance, unless it has them. A complete build has all. */
+  async load(parts: readonly string[]): Promise<void> {
+    await Promise.all(parts.map((name) => this.parts.load(name)));
+  }
+
+  /** Ends the helper threads, which would otherwise keep the memory alive. */
+  stop(): void {
+    this.helpers?.stop();
+    void this.successor?.then((core) => core.stop(), ignore);
   }
 
   get isThreaded(): boolean {
@@ -59,7 +78,7 @@ export class Core {
   /** This instance, or a new one if this one has trapped. */
   async healthy(): Promise<Core> {
     if (!this.hasTrapped) return this;
-    this.successor ??= Core.instantiate(this.module);
+    this.successor ??= Core.instantiate(this.module, this.compilePart);
     const successor = await this.successor.catch((error: unknown) => {
       this.successor = undefined;
       throw error;

@@ -92,15 +92,30 @@ export async function withinInitTimeout<T>(work: (signal: AbortSignal) => Promis
 }
 
 let starting: Promise<Core> | undefined;
+/** What the last instance was made from, once that has been stopped. */
+let compiled: Pick<Core, 'module' | 'compilePart'> | undefined;
+
+const start = (): Promise<Core> =>
+  compiled ? Core.instantiate(compiled.module, compiled.compilePart) : withinInitTimeout(load);
 
 /** The instance that new work on this thread should use. */
 export function startCore(): Promise<Core> {
-  const attempt = starting?.then((core) => core.healthy()) ?? withinInitTimeout(load);
+  const attempt = starting?.then((core) => core.healthy()) ?? start();
   starting = attempt;
   attempt.catch(() => {
     if (starting === attempt) starting = undefined;
   });
   return attempt;
+}
+
+/** Stops and forgets the instance, so that its memory can be collected. The next is made with no download. */
+export async function stopCore(): Promise<void> {
+  const stopping = starting;
+  starting = undefined;
+  const core = await stopping?.catch(() => undefined);
+  if (!core) return;
+  compiled = { module: core.module, compilePart: core.compilePart };
+  core.stop();
 }
 
 /** Has the core check `env`, and writes back the thread count that is in force. */

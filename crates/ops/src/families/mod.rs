@@ -12,12 +12,12 @@ mod sequence;
 
 use crate::Operator;
 
-pub(crate) const FAMILIES: &[&[Operator]] = &[
+/// The families that every page downloads.
+pub(crate) const EVERYDAY: &[&[Operator]] = &[
     // One line for each file.
     basic::activation::OPERATORS,
     basic::arithmetic::OPERATORS,
     basic::cast::OPERATORS,
-    basic::determinant::OPERATORS,
     basic::einsum::OPERATORS,
     basic::indexing::OPERATORS,
     basic::layout::OPERATORS,
@@ -25,13 +25,31 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     basic::reduction::OPERATORS,
     basic::search::OPERATORS,
     basic::shape::OPERATORS,
+    constant::OPERATORS,
+    control::OPERATORS,
+    network::activation::OPERATORS,
+    network::attention::OPERATORS,
+    network::conv::OPERATORS,
+    network::norm::OPERATORS,
+    network::pool::OPERATORS,
+    network::product::OPERATORS,
+    network::quantize::OPERATORS,
+    network::recurrent::OPERATORS,
+    network::resize::OPERATORS,
+    network::rotary::OPERATORS,
+    network::softmax::OPERATORS,
+];
+
+/// The other domains, and the standard's families that few models use. See [`crate::parts`].
+pub(crate) static PART_OPERATORS: &[&[Operator]] = &[
+    // One line for each file.
+    basic::determinant::OPERATORS,
     basic::signal::OPERATORS,
     basic::text::OPERATORS,
     classical::features::OPERATORS,
     classical::linear::OPERATORS,
     classical::svm::OPERATORS,
     classical::trees::OPERATORS,
-    constant::OPERATORS,
     contrib::attention::OPERATORS,
     contrib::blocked::OPERATORS,
     contrib::diffusion::OPERATORS,
@@ -43,24 +61,12 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     contrib::integer::OPERATORS,
     contrib::lstm::OPERATORS,
     contrib::qlinear::OPERATORS,
-    control::OPERATORS,
-    network::activation::OPERATORS,
-    network::attention::OPERATORS,
-    network::conv::OPERATORS,
     network::detection::OPERATORS,
     network::gguf::OPERATORS,
     network::grid_sample::OPERATORS,
     network::linear_attention::OPERATORS,
-    network::norm::OPERATORS,
     network::packing::OPERATORS,
-    network::pool::OPERATORS,
-    network::product::OPERATORS,
-    network::quantize::OPERATORS,
-    network::recurrent::OPERATORS,
-    network::resize::OPERATORS,
-    network::rotary::OPERATORS,
     network::sampling::OPERATORS,
-    network::softmax::OPERATORS,
     scan::OPERATORS,
     sequence::OPERATORS,
 ];
