@@ -30,6 +30,15 @@ const PROGRAMS = {
     debian: 'firefox-esr',
     homebrew: '--cask firefox',
   },
+  qemu: { setting: 'WEFT_QEMU', commands: ['qemu-aarch64'], applications: [], debian: 'qemu-user', homebrew: '' },
+  webkitdriver: {
+    setting: 'WEFT_WEBKITDRIVER',
+    commands: ['WebKitWebDriver'],
+    applications: [],
+    debian: 'webkit2gtk-driver',
+    homebrew: '',
+  },
+  xvfb: { setting: 'WEFT_XVFB', commands: ['Xvfb'], applications: [], debian: 'xvfb', homebrew: '' },
 };
 
 /** @typedef {keyof typeof PROGRAMS} Program */
@@ -45,6 +54,7 @@ function find(name) {
 /** @param {Program} name */
 function advice(name) {
   const { setting, debian, homebrew } = PROGRAMS[name];
+  if (process.platform === 'darwin' && !homebrew) return `${name} was not found, and is only used on Linux.`;
   const command = process.platform === 'darwin' ? `brew install ${homebrew}` : `sudo apt-get install ${debian}`;
   return `${name} was not found. Install it (${command}), or set ${setting} to its path.`;
 }
@@ -59,12 +69,23 @@ async function installWithApt(names) {
   await run('apt-get', ['install', '--yes', '--quiet', '--no-install-recommends', ...packages], { env });
 }
 
+const canInstall = () => process.getuid?.() === 0 && which('apt-get');
+
+/**
+ * Why optional programs cannot be had here, or false.
+ * @param {Program[]} names
+ */
+export function lacksPrograms(...names) {
+  const missing = names.filter((name) => !find(name));
+  return missing.length > 0 && !canInstall() && missing.map(advice).join(' ');
+}
+
 /**
  * The programs' paths. Only root on Debian, as in a CI container, gets missing ones installed; others are told how.
  * @param {Program[]} names
  */
 export async function setUpPrograms(...names) {
-  if (!names.every(find) && process.getuid?.() === 0 && which('apt-get')) {
+  if (!names.every(find) && canInstall()) {
     await withLock(inCache('apt'), () => installWithApt(names));
   }
   const missing = names.filter((name) => !find(name));
