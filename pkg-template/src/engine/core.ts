@@ -50,7 +50,14 @@ export class Core {
     const glue = (isThreaded ? makeThreadedGlue() : makeGlue()) as Exports;
     const raw = await glue.default({ module_or_path: module });
     const [{ memory }, parts] = [raw, new Parts(module, raw, compilePart)];
-    return new Core(module, compilePart, memory, glue, parts, isThreaded ? new Helpers(module, memory) : undefined);
+    return new Core(
+      module,
+      compilePart,
+      memory,
+      glue,
+      parts,
+      isThreaded ? new Helpers(module, memory, glue.closePool) : undefined,
+    );
   }
 
   /** Adds these parts to this instance, unless it has them. A complete build has all. */
@@ -93,6 +100,8 @@ export class Core {
     } catch (error) {
       if (!isTrap(error)) throw error;
       this.hasTrapped = true;
+      // They may still be working on what the caller is about to free.
+      this.helpers?.stop();
       throw new InternalError(error, this.takePanic());
     }
   }
