@@ -2,8 +2,8 @@
 
 use crate::kernel::copy::Copy;
 use crate::kernel::depthwise::CHANNEL_GROUP;
-use crate::kernel::gemm::{Arithmetic, Columns, Rows, multiply};
-use crate::kernel::integer::word_of_ones;
+use crate::kernel::gemm::Arithmetic;
+use crate::kernel::integer::{ByteMatrix, Encoding, MAX_FLOAT_TERMS, outliers};
 use crate::kernel::pack::Packer;
 use crate::kernel::winograd::{POINTS, transform_weights};
 use crate::plan::{typed, typed_mut};
@@ -38,6 +38,30 @@ fn suits_winograd(x: &Fact, weights: &Fact) -> bool {
     features * channels <= 256 * 256 && !is_small(2) && !is_small(3)
 }
 
+/// The fastest exact way to multiply by these weights, which are a matrix or else `are_filters`.
+fn for_bytes(weights: &Fact, zeros: &Fact, are_filters: bool) -> Arithmetic {
+    let short_sums = || {
+        let tensor = weights.constant.as_ref().filter(|_| Arithmetic::has_short_sums())?.loaded().ok()?;
+        let (columns, depth, inner) = match *tensor.shape() {
+            [columns, depth, ref kernel @ ..] if are_filters => (columns, depth, kernel.iter().product()),
+            [depth, columns] => (columns, depth, columns),
+            _ => return None,
+        };
+        let signed = |code: u8| (if weights.dtype == DType::U8 { code ^ 0x80 } else { code }) as i8;
+        let zero = zeros.constant.as_ref().and_then(|zeros| zeros.bytes().first().copied()).map_or(0, signed);
+        let weight = |code: u8| i32::from(signed(code)) - i32::from(zero);
+        // Each method pads the depth further than the next slower one, which a short depth may not repay.
+        let suits = |&words: &usize| {
+            let gain = if words == 2 { 7 } else { 8 };
+            6 * depth.next_multiple_of(4 * words) <= gain * depth.next_multiple_of(2 * words)
+                && outliers::are_rare(tensor.bytes(), [depth, inner], words, &weight)
+        };
+        let words = [2, 1].into_iter().find(suits).filter(|_| columns < outliers::MAX_COLUMNS)?;
+        Some(Arithmetic::ShortSums { words: words as u8, zero })
+    };
+    short_sums().unwrap_or_else(Arithmetic::for_bytes)
+}
+
 /// Weights are packed at load, when inference may not have checked them: it waits for the other operand's rank.
 fn is_well_formed(prim: &Prim, weights: &Fact, rest: &[&Fact]) -> bool {
     match *prim {
@@ -58,20 +82,22 @@ impl Packing {
         let is_filled = |fact: &Fact| fact.count().size().is_some_and(|count| count > 0);
         let is_single = |fact: &Fact| fact.count() == Dim::ONE;
         let is_float = x.dtype == DType::F32;
+        let is_depthwise = |groups: usize| groups > 1 && weights.dim(0) == groups.into() && weights.dim(1) == Dim::ONE;
         let packing = match *prim {
             _ if !is_filled(weights) || !is_well_formed(prim, weights, rest) => return None,
             Prim::MatMul if is_float => Packing::Matrix(Arithmetic::Float),
             Prim::IntMatMul if is_single(rest[0]) && (is_single(rest[1]) || weights.rank() == Some(2)) => {
-                Packing::Matrix(Arithmetic::for_bytes())
+                Packing::Matrix(for_bytes(weights, rest[1], false))
             }
-            Prim::Conv { groups, .. }
-                if is_float && groups > 1 && weights.dim(0) == groups.into() && weights.dim(1) == Dim::ONE =>
+            Prim::Conv { groups, .. } if is_float && is_depthwise(groups) => Packing::Depthwise,
+            Prim::IntConv { groups, .. }
+                if is_depthwise(groups) && weights.count().size()? / groups <= MAX_FLOAT_TERMS =>
             {
                 Packing::Depthwise
             }
             Prim::Conv { winograd: true, .. } if is_float && suits_winograd(x, weights) => Packing::Winograd,
             Prim::Conv { groups, .. } if is_float => Packing::Conv { arithmetic: Arithmetic::Float, groups },
-            Prim::IntConv { groups, .. } => Packing::Conv { arithmetic: Arithmetic::for_bytes(), groups },
+            Prim::IntConv { groups, .. } => Packing::Conv { arithmetic: for_bytes(weights, rest[1], true), groups },
             Prim::ConvTranspose { groups, .. } if is_float => Packing::ConvTranspose { groups },
             Prim::GroupedMatMul(None) if is_float => Packing::Experts,
             Prim::Recurrent { .. } if is_float => Packing::TransposedMatrix,
@@ -85,7 +111,7 @@ impl Packing {
         if self == Packing::TransposedMatrix { 1..3 } else { 1..2 }
     }
 
-    /// Gives bytes with a row for each matrix. An integer matrix ends with its columns' sums.
+    /// Gives bytes with a row for each matrix. An integer one is a [`ByteMatrix`].
     pub fn apply(self, planner: &mut Planner, source: &View) -> Result<View> {
         let (shape, rank) = (&source.shape, source.rank());
         let taps: usize = shape.iter().skip(2).product();
@@ -120,19 +146,17 @@ fn matrices(planner: &mut Planner, source: &View, arithmetic: Arithmetic) -> Res
     let matrix =
         View { shape: source.shape[leading..].to_vec(), strides: source.strides[leading..].to_vec(), ..*source };
     let (packer, starts) = (Packer::new(&matrix, arithmetic)?, source.axes(0..leading));
-    let (words, count) = (matrix.shape[0] * matrix.shape[1].div_ceil(arithmetic.group()), matrix.shape[2]);
-    let is_integer = arithmetic != Arithmetic::Float;
-    let shape = [starts.count(), packer.bytes + if is_integer { 4 * count } else { 0 }];
-    let reads = [source.place];
-    let task = Task { scratch: if is_integer { words } else { 0 }, ..Task::new("pack", &reads, DType::U8, &shape) };
+    let words = matrix.shape[0] * matrix.shape[1].next_multiple_of(arithmetic.depth_multiple()) / arithmetic.group();
+    let of_bytes =
+        (arithmetic != Arithmetic::Float).then(|| ByteMatrix::new(arithmetic, packer.bytes, matrix.shape[2]));
+    let (shape, reads) = ([starts.count(), of_bytes.map_or(packer.bytes, ByteMatrix::bytes)], [source.place]);
+    let task = Task { scratch: of_bytes.map_or(0, |_| words), ..Task::new("pack", &reads, DType::U8, &shape) };
     planner.step(task, move |io| {
-        io.scratch.fill(word_of_ones(arithmetic));
         for (index, target) in io.output.chunks_exact_mut(shape[1]).enumerate() {
-            let (packed, sums) = target.split_at_mut(packer.bytes);
-            packer.run(&io.reads[0][(matrix.offset + starts.offset(index)) * matrix.dtype.width()..], packed);
-            if is_integer {
-                let ones = Rows::plain(io.scratch, &[0], words);
-                multiply(ones, Columns { arithmetic, packed, count, initial: &[] }, typed_mut(sums), count);
+            let source = &io.reads[0][(matrix.offset + starts.offset(index)) * matrix.dtype.width()..];
+            match of_bytes {
+                Some(layout) => layout.pack(&packer, source, target, &mut io.scratch[..words]),
+                None => packer.run(source, target),
             }
         }
         Ok(())
@@ -148,10 +172,11 @@ fn winograd(planner: &mut Planner, source: &View) -> Result<View> {
     })
 }
 
+/// Codes become floats, which hold their sums exactly and use every lane of a multiply-add.
 fn depthwise(planner: &mut Planner, source: &View, taps: usize) -> Result<View> {
     let channels = source.shape[0];
     let source = planner.reshape(source, &[channels, taps])?;
-    let shape = [1, channels.next_multiple_of(CHANNEL_GROUP) * taps * 4];
+    let count = channels.next_multiple_of(CHANNEL_GROUP) * taps;
     let whole = channels / CHANNEL_GROUP;
     let copies = [(0, whole, CHANNEL_GROUP), (whole, 1, channels % CHANNEL_GROUP)].map(|(first, groups, members)| {
         let strides = vec![CHANNEL_GROUP.wrapping_mul(source.strides[0]), source.strides[1], source.strides[0]];
@@ -160,9 +185,15 @@ fn depthwise(planner: &mut Planner, source: &View, taps: usize) -> Result<View> 
         let strides = vec![taps * CHANNEL_GROUP, CHANNEL_GROUP, 1];
         Copy::between(&from, &View { offset: first * strides[0], strides, ..from.clone() })
     });
-    planner.step(Task::new("pack", &[source.place], DType::U8, &shape), move |io| {
-        io.output.fill(0);
-        copies.iter().for_each(|copy| copy.run(io.reads[0], io.output));
+    let (encoding, reads, shape) = (Encoding::new(Arithmetic::Float, source.dtype), [source.place], [1, count * 4]);
+    planner.step(Task { scratch: count / 4, ..Task::new("pack", &reads, DType::U8, &shape) }, move |io| {
+        let codes = bytemuck::must_cast_slice_mut(&mut io.scratch[..count / 4]);
+        let target = if encoding.is_identity() { &mut *io.output } else { &mut *codes };
+        target.fill(0);
+        copies.iter().for_each(|copy| copy.run(io.reads[0], target));
+        if !encoding.is_identity() {
+            encoding.encode(codes, 0, io.output);
+        }
         Ok(())
     })
 }

@@ -13,6 +13,14 @@ pub enum Arithmetic {
     DotI8 {
         signed: bool,
     },
+    /// Rows of unsigned bytes, and columns of signed bytes less their zero point, with the products of one or two
+    /// `words` summed in 16 bits. For x86 without VNNI, and weights that [`outliers`] can make safe.
+    ///
+    /// [`outliers`]: super::integer::outliers
+    ShortSums {
+        words: u8,
+        zero: i8,
+    },
 }
 
 impl Arithmetic {
@@ -40,6 +48,15 @@ impl Arithmetic {
         }
     }
 
+    /// Whether [`Arithmetic::ShortSums`] is exact here, and there is nothing faster.
+    pub fn has_short_sums() -> bool {
+        let bytes = |byte: u8| std::hint::black_box(Vector::load(&[byte; 16]));
+        HAS_BYTE_DOT
+            && Arithmetic::for_bytes() == Arithmetic::DotI16
+            && bytes(0xc1).byte_pairs(bytes(0xff)).to::<[i16; 8]>()[0] == -2 * 63 * 255
+            && add_split_byte_dot(Vector::zero(), bytes(0x80), bytes(0xff)).to::<[i32; 4]>()[0] == -4 * 128 * 255
+    }
+
     /// Whether these packed columns need [`add_split_byte_dot`]. Where rows are signed, some compiler tiers add two
     /// neighbouring products in 16 bits, which wraps if all four bytes are -128.
     #[inline(never)]
@@ -53,8 +70,13 @@ impl Arithmetic {
         match self {
             Arithmetic::Float => 1,
             Arithmetic::DotI16 => 2,
-            Arithmetic::DotI8 { .. } => 4,
+            Arithmetic::DotI8 { .. } | Arithmetic::ShortSums { .. } => 4,
         }
+    }
+
+    /// The summed axis is padded to a multiple of this many elements.
+    pub fn depth_multiple(self) -> usize {
+        self.group() * if let Arithmetic::ShortSums { words, .. } = self { words.into() } else { 1 }
     }
 
     /// Bytes of a packed column for each word of a row.

@@ -34,7 +34,7 @@ pub fn slide(pixels: Rows, combine: Combine, channels: usize, output: &mut [f32]
     unsafe {
         match combine {
             Combine::Weighted { weights, bias } => {
-                let weights = &weights[..pixels.depth * pixels.taps.len()];
+                let weights = &weights[..extent([pixels.depth, pixels.taps.len()])];
                 let initial = |channel: usize| {
                     bytemuck::pod_read_unaligned(bytemuck::must_cast_slice(&bias[channel..][..CHANNEL_GROUP]))
                 };

@@ -3,9 +3,12 @@
 //! Everything counts in 32-bit words. A word of a row is one float, two 16-bit integers or four bytes, and is spread
 //! over a vector whose lanes are four columns.
 
+mod microkernel;
+
 pub use super::arithmetic::Arithmetic;
 use super::extent;
-use super::simd::Vector;
+use super::simd::{HAS_BYTE_DOT, Vector};
+use microkernel::{DotI8, DotI16, Float, Microkernel, Panel, ShortSums, SplitI8, Widened, short, tall};
 use std::mem::MaybeUninit;
 
 /// Columns in a wide and in a narrow panel. Their tiles, 3 by 12 and 4 by 8, are the largest that V8 keeps within x86's
@@ -69,56 +72,113 @@ impl<'a> Rows<'a> {
 #[derive(Clone, Copy)]
 pub struct Columns<'a> {
     pub arithmetic: Arithmetic,
+    /// Whatever follows the last panel is fetched into the cache.
     pub packed: &'a [u8],
     pub count: usize,
     /// What each column's sums start from; empty for zero.
     pub initial: &'a [f32],
+    /// Whether bytes are multiplied by the split dot product, which is exact for all of them.
+    pub is_split: bool,
 }
 
 impl<'a> Columns<'a> {
     pub fn floats(packed: &'a [u8], count: usize) -> Columns<'a> {
-        Columns { arithmetic: Arithmetic::Float, packed, count, initial: &[] }
+        Columns { arithmetic: Arithmetic::Float, packed, count, initial: &[], is_split: false }
     }
+}
+
+fn furthest(offsets: &[usize]) -> u64 {
+    offsets.iter().copied().max().unwrap_or(0) as u64
 }
 
 /// Writes `rows` times `columns` to rows of `output` that are `stride` words apart.
 pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize) {
-    let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0) as u64;
-    let column_bytes = extent([rows.taps.len(), rows.depth, columns.arithmetic.column_bytes()]);
-    let panels = Panels::new(columns.count);
-    assert!(!rows.starts.is_empty() && columns.count > 0);
+    assert!(extent([rows.starts.len() - 1, stride]).saturating_add(columns.count) <= output.len());
+    let depth = extent([rows.taps.len(), rows.depth]);
+    // SAFETY: the assertion covers every row of the output.
+    unsafe { each_panel(rows, columns, [0, depth], output, stride, &[]) };
+}
+
+/// Adds `rows` times float `columns` to the rows of `output` that start at `targets`. The columns are `depth` words
+/// deep, and the rows meet those from `skipped` on.
+pub fn multiply_add(rows: Rows, columns: Columns, [skipped, depth]: [usize; 2], output: &mut [f32], targets: &[usize]) {
+    assert!(columns.arithmetic == Arithmetic::Float && targets.len() == rows.starts.len());
+    assert!(furthest(targets) + columns.count as u64 <= output.len() as u64);
+    // SAFETY: the assertions cover every row of the output.
+    unsafe { each_panel(rows, columns, [skipped, depth], output, 0, targets) };
+}
+
+/// # Safety
+/// The output must have `columns.count` words for each row: at its target, or if there are none, `stride` apart.
+unsafe fn each_panel(
+    rows: Rows,
+    columns: Columns,
+    [skipped, depth]: [usize; 2],
+    output: &mut [f32],
+    stride: usize,
+    targets: &[usize],
+) {
+    let (arithmetic, panels) = (columns.arithmetic, Panels::new(columns.count));
+    let (words, word_bytes) = (extent([rows.taps.len(), rows.depth]), arithmetic.column_bytes());
+    let column_bytes = extent([depth, word_bytes]);
+    assert!(!rows.starts.is_empty() && columns.count > 0 && skipped.saturating_add(words) <= depth);
     assert!(furthest(rows.starts) + furthest(rows.taps) + rows.depth as u64 <= rows.words.len() as u64);
     assert!(extent([column_bytes, panels.padded_columns()]) <= columns.packed.len());
-    assert!(extent([rows.starts.len() - 1, stride]).saturating_add(columns.count) <= output.len());
+    assert!(rows.depth.is_multiple_of(arithmetic.depth_multiple() / arithmetic.group()));
 
     let is_tall = rows.starts.len() >= TALL && has_many_registers();
-    let widens = columns.arithmetic == Arithmetic::DotI16
+    let widens = arithmetic == Arithmetic::DotI16
         && rows.starts.len() >= WIDENING_ROWS
-        && column_bytes * WIDE <= 8 * WIDENED_VECTORS;
+        && column_bytes <= 8 * WIDENED_VECTORS / WIDE;
     let mut widened = [MaybeUninit::uninit(); WIDENED_VECTORS];
-    for (first, width, count) in panels.kinds() {
-        let kernel = match columns.arithmetic {
-            Arithmetic::Float => tile::<Float>(width, is_tall),
-            Arithmetic::DotI16 if widens => tile::<Widened>(width, is_tall),
-            Arithmetic::DotI16 => tile::<DotI16>(width, is_tall),
-            Arithmetic::DotI8 { .. } => tile::<DotI8>(width, is_tall),
+    for (first, width, count) in panels.kinds().into_iter().filter(|kind| kind.2 > 0) {
+        let (kernel, height): (Microkernel, _) = match arithmetic {
+            Arithmetic::Float if !targets.is_empty() && is_tall => tall::<Float<true>>(width),
+            Arithmetic::Float if !targets.is_empty() => short::<Float<true>, 3, 4, 1>(width),
+            Arithmetic::Float if is_tall => tall::<Float<false>>(width),
+            Arithmetic::Float => short::<Float<false>, 3, 4, 1>(width),
+            Arithmetic::DotI16 if widens && is_tall => tall::<Widened>(width),
+            Arithmetic::DotI16 if widens => short::<Widened, 3, 4, 1>(width),
+            Arithmetic::DotI16 => short::<DotI16, 3, 4, 1>(width),
+            _ if !HAS_BYTE_DOT => unreachable!("plain SIMD has no byte dot product"),
+            _ if columns.is_split => short::<SplitI8, 2, 2, 1>(width),
+            Arithmetic::DotI8 { .. } if is_tall => tall::<DotI8>(width),
+            Arithmetic::DotI8 { .. } => short::<DotI8, 3, 4, 1>(width),
+            Arithmetic::ShortSums { words: 1, .. } => short::<ShortSums, 2, 3, 1>(width),
+            Arithmetic::ShortSums { .. } => short::<ShortSums, 2, 3, 2>(width),
         };
+        // The pace at which the next panel is fetched just as this one is done with.
+        let tiles = rows.starts.len().div_ceil(height);
+        let pace = (width * word_bytes).div_ceil(tiles);
+        let fetched = extent([pace, tiles, words]);
         for column in (first..).step_by(width).take(count) {
-            let initial = |vector: usize| {
-                Vector::load_partial(columns.initial.get(column + 4 * vector..).unwrap_or_default(), 0.0)
-            };
-            let packed = &columns.packed[column * column_bytes..][..width * column_bytes];
+            let start = column * column_bytes + skipped * width * word_bytes;
+            let packed = &columns.packed[start..][..width * words * word_bytes];
+            let next = columns.packed.get(start + width * column_bytes..).filter(|next| next.len() > fetched);
             let panel = Panel {
                 packed: if widens { widen(packed, &mut widened) } else { packed.as_ptr() },
-                initial: [initial(0), initial(1), initial(2)],
+                initial: initial(columns.initial.get(column..).unwrap_or_default()),
                 output: output[column..].as_mut_ptr(),
                 stride,
+                targets: targets.as_ptr(),
                 columns: width.min(columns.count - column),
+                ahead: next.unwrap_or(packed).as_ptr(),
+                pace: if next.is_some() { pace } else { 0 },
             };
-            // SAFETY: the assertions above cover every row's words and the panel's part of the output. The panel is
-            // `packed`, or if the kernel is for that, all of it widened.
+            // SAFETY: the assertions above cover every row's words, and the caller the panel's part of the output. The
+            // panel is `packed`, or if the kernel is for that, all of it widened. `next` is longer than all the paces.
             unsafe { kernel(&rows, &panel) };
         }
+    }
+}
+
+/// The first of `values`, then zeros.
+#[inline(always)]
+fn initial(values: &[f32]) -> [Vector; 3] {
+    match values.first_chunk::<WIDE>() {
+        Some(whole) => bytemuck::must_cast(*whole),
+        None if values.is_empty() => [Vector::zero(); 3],
+        None => [0, 4, 8].map(|at| Vector::load_partial(values.get(at..).unwrap_or_default(), 0.0)),
     }
 }
 
@@ -145,176 +205,6 @@ fn has_many_registers() -> bool {
 thread_local! {
     /// Lets tests try both sets of tiles on any processor.
     pub static FORCED_TALL: std::cell::Cell<Option<bool>> = const { std::cell::Cell::new(None) };
-}
-
-fn tile<L: Lanes>(width: usize, is_tall: bool) -> unsafe fn(&Rows, &Panel) {
-    match (width == WIDE, is_tall) {
-        (true, false) => panel::<L, 3, 3>,
-        (false, false) => panel::<L, 4, 2>,
-        (true, true) => panel::<L, TALL, 3>,
-        (false, true) => panel::<L, TALL, 2>,
-    }
-}
-
-struct Panel {
-    packed: *const u8,
-    initial: [Vector; 3],
-    output: *mut f32,
-    stride: usize,
-    columns: usize,
-}
-
-trait Lanes {
-    /// The packed form of four columns for one word.
-    type Packed;
-    fn unpack(packed: &Self::Packed) -> Vector;
-    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector;
-    fn join(a: Vector, b: Vector) -> Vector {
-        a.int_add(b)
-    }
-}
-
-struct Float;
-struct DotI16;
-/// `DotI16` on a panel that has been widened.
-struct Widened;
-struct DotI8;
-
-impl Lanes for Float {
-    type Packed = [u8; 16];
-    fn unpack(packed: &[u8; 16]) -> Vector {
-        Vector::load(packed)
-    }
-    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
-        word.mul_add(columns, sums)
-    }
-    fn join(a: Vector, b: Vector) -> Vector {
-        a + b
-    }
-}
-
-impl Lanes for DotI16 {
-    type Packed = [u8; 8];
-    fn unpack(packed: &[u8; 8]) -> Vector {
-        Vector::widen_signed(packed)
-    }
-    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
-        sums.int_add(word.dot(columns))
-    }
-}
-
-impl Lanes for Widened {
-    type Packed = [u8; 16];
-    fn unpack(packed: &[u8; 16]) -> Vector {
-        Vector::load(packed)
-    }
-    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
-        DotI16::step(sums, word, columns)
-    }
-}
-
-impl Lanes for DotI8 {
-    type Packed = [u8; 16];
-    fn unpack(packed: &[u8; 16]) -> Vector {
-        Vector::load(packed)
-    }
-    fn step(sums: Vector, word: Vector, columns: Vector) -> Vector {
-        sums.add_byte_dot(columns, word)
-    }
-}
-
-/// # Safety
-/// The panel must hold `VECTORS` packed vectors for each word of a row, every row's words must lie in `rows.words`, and
-/// the output must be writable for `panel.columns` words in each row.
-#[inline(never)]
-unsafe fn panel<L: Lanes, const HEIGHT: usize, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
-    let last = rows.starts.len() - 1;
-    let mut first = 0;
-    // The sums of a partial panel go by way of this. Were they lent, V8 would keep them in memory all through the loop,
-    // and so would Firefox were they live across any call.
-    let mut spare = [[Vector::zero(); VECTORS]; HEIGHT];
-    while first < last {
-        // A short last tile repeats its last row, which costs less than more kernels would.
-        let indices: [usize; HEIGHT] = std::array::from_fn(|row| (first + row).min(last));
-        let mut sums: [[Vector; VECTORS]; HEIGHT] = [std::array::from_fn(|vector| panel.initial[vector]); HEIGHT];
-        let mut packed = panel.packed.cast::<[L::Packed; VECTORS]>();
-        // SAFETY: the caller's promises; `indices` are at most `last`.
-        unsafe {
-            let starts = indices.map(|row| rows.words.as_ptr().add(*rows.starts.get_unchecked(row)));
-            for &tap in rows.taps {
-                let mut words = starts.map(|start| start.add(tap).cast::<u32>());
-                for _ in 0..rows.depth {
-                    let columns: [Vector; VECTORS] = std::array::from_fn(|vector| L::unpack(&(*packed)[vector]));
-                    for row in 0..HEIGHT {
-                        let word = Vector::splat_bits(*words[row]);
-                        for vector in 0..VECTORS {
-                            sums[row][vector] = L::step(sums[row][vector], word, columns[vector]);
-                        }
-                        words[row] = words[row].add(1);
-                    }
-                    packed = packed.add(1);
-                }
-            }
-            let is_whole = panel.columns == 4 * VECTORS;
-            for row in 0..HEIGHT {
-                let target =
-                    if is_whole { panel.output.add(indices[row] * panel.stride).cast() } else { &raw mut spare[row] };
-                target.write_unaligned(sums[row]);
-            }
-            if !is_whole {
-                for (row, sums) in (first..=last).zip(&spare) {
-                    store_partial(panel, row, sums);
-                }
-            }
-        }
-        first += HEIGHT;
-    }
-    if first == last {
-        // SAFETY: the caller's promises.
-        unsafe { lone_row::<L, VECTORS>(rows, panel) };
-    }
-}
-
-/// The last row alone. Two words go at once, as one row has too few sums to hide the multiplier's latency.
-///
-/// # Safety
-/// As for [`panel`].
-#[inline(never)]
-unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
-    let row = rows.starts.len() - 1;
-    let mut even: [Vector; VECTORS] = std::array::from_fn(|vector| panel.initial[vector]);
-    let mut odd = [Vector::zero(); VECTORS];
-    let step = |sums: &mut [Vector; VECTORS], word: u32, packed: &[L::Packed; VECTORS]| {
-        for vector in 0..VECTORS {
-            sums[vector] = L::step(sums[vector], Vector::splat_bits(word), L::unpack(&packed[vector]));
-        }
-    };
-    for (index, &tap) in rows.taps.iter().enumerate() {
-        let words: &[u32] = bytemuck::must_cast_slice(&rows.words[rows.starts[row] + tap..][..rows.depth]);
-        // SAFETY: the panel has `depth` entries for each tap.
-        let packed = unsafe {
-            std::slice::from_raw_parts(panel.packed.cast::<[L::Packed; VECTORS]>().add(index * rows.depth), rows.depth)
-        };
-        for (words, packed) in words.as_chunks::<2>().0.iter().zip(packed.as_chunks::<2>().0) {
-            step(&mut even, words[0], &packed[0]);
-            step(&mut odd, words[1], &packed[1]);
-        }
-        if rows.depth % 2 == 1 {
-            step(&mut even, words[rows.depth - 1], &packed[rows.depth - 1]);
-        }
-    }
-    let sums: [Vector; VECTORS] = std::array::from_fn(|vector| L::join(even[vector], odd[vector]));
-    // SAFETY: the caller's promise about the output.
-    unsafe { store_partial(panel, row, &sums) };
-}
-
-/// # Safety
-/// The output must be writable for `panel.columns` words in `row`.
-#[inline(never)]
-unsafe fn store_partial(panel: &Panel, row: usize, sums: &[Vector]) {
-    // SAFETY: the caller's promise.
-    let output = unsafe { std::slice::from_raw_parts_mut(panel.output.add(row * panel.stride), panel.columns) };
-    output.chunks_mut(4).zip(sums).for_each(|(floats, sums)| sums.store_partial(floats));
 }
 
 /// How many rows to multiply at a time. Small weights stay in cache, so short blocks keep the rows there too; large ones

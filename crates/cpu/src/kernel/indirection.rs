@@ -170,7 +170,11 @@ impl Indirection {
                     let bytes = bytemuck::must_cast_slice_mut(copied);
                     self.copy_band(band, source, first / image_pixels, first % image_pixels / line, padding, bytes);
                     if !encoded.is_empty() {
-                        self.needs.encoding.encode(bytes, bytemuck::must_cast_slice_mut(encoded));
+                        self.needs.encoding.encode(
+                            bytes,
+                            padding.to_bits() as u8,
+                            bytemuck::must_cast_slice_mut(encoded),
+                        );
                     }
                     let origin = first / line * line;
                     (

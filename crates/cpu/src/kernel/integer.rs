@@ -2,7 +2,12 @@
 //!
 //! The product runs on the stored codes. With zero points `za` and `zb`,
 //! `Σ (a - za)(b - zb) = Σ ab - za Σ b - zb Σ (a - za)`: the second term starts each column's sum, and the third is
-//! taken off afterwards. Rows are padded with `za` and columns with zero, which adds nothing to any of them.
+//! taken off afterwards. Rows are padded with `za`, which adds nothing to the whole.
+
+mod matrix;
+pub mod outliers;
+
+pub use matrix::{ByteMatrix, Centered};
 
 use super::gemm::{Arithmetic, Rows};
 use super::math::constant;
@@ -15,12 +20,16 @@ use weft_graph::DType;
 #[derive(Clone, Copy)]
 pub struct Encoding {
     pub arithmetic: Arithmetic,
-    signed_codes: bool,
+    dtype: DType,
 }
 
 impl Encoding {
     pub fn new(arithmetic: Arithmetic, dtype: DType) -> Encoding {
-        Encoding { arithmetic, signed_codes: dtype == DType::I8 }
+        Encoding { arithmetic, dtype }
+    }
+
+    fn signed_codes(self) -> bool {
+        self.dtype == DType::I8
     }
 
     fn signed_rows(self) -> bool {
@@ -29,26 +38,42 @@ impl Encoding {
 
     /// Whether rows are the codes as they are.
     pub fn is_identity(self) -> bool {
-        self.arithmetic == Arithmetic::Float
-            || self.arithmetic != Arithmetic::DotI16 && self.signed_rows() == self.signed_codes
+        match self.arithmetic {
+            Arithmetic::Float => self.dtype == DType::F32,
+            Arithmetic::DotI16 => false,
+            _ => self.signed_rows() == self.signed_codes(),
+        }
     }
 
     /// The value that a code has in a row.
     pub fn value(self, code: u8) -> i32 {
-        let unsigned = i32::from(if self.signed_codes { code ^ 0x80 } else { code });
+        let unsigned = i32::from(if self.signed_codes() { code ^ 0x80 } else { code });
         if self.signed_rows() { unsigned - 128 } else { unsigned }
     }
 
-    /// Writes the words for `codes`, which are a whole number of eights.
+    /// Writes the words for `codes`, which are a whole number of eights. As floats they are less their `zero` point.
     #[inline(never)]
-    pub fn encode(self, codes: &[u8], words: &mut [u8]) {
+    pub fn encode(self, codes: &[u8], zero: u8, words: &mut [u8]) {
+        if self.arithmetic == Arithmetic::Float {
+            return self.to_floats(codes, zero, words);
+        }
         if self.arithmetic != Arithmetic::DotI16 {
             words[..codes.len()].copy_from_slice(codes);
             return flip_top_bits(&mut words[..codes.len()]);
         }
-        let flip = Vector::splat_bits(if self.signed_codes { 0x0080_0080 } else { 0 });
+        let flip = Vector::splat_bits(if self.signed_codes() { 0x0080_0080 } else { 0 });
         for (codes, words) in codes.as_chunks().0.iter().zip(words.as_chunks_mut::<16>().0) {
             *words = (Vector::widen_unsigned(codes) ^ flip).to();
+        }
+    }
+
+    #[inline(never)]
+    fn to_floats(self, codes: &[u8], zero: u8, floats: &mut [u8]) {
+        let flip = Vector::splat_bits(if self.signed_codes() { 0x0080_0080 } else { 0 });
+        let zero = Vector::load(&[self.value(zero) as i16; 8]);
+        for (codes, floats) in codes.as_chunks().0.iter().zip(floats.as_chunks_mut::<32>().0) {
+            let steps = (Vector::widen_unsigned(codes) ^ flip).sub_shorts(zero);
+            *floats = bytemuck::must_cast(steps.widen_shorts().map(Vector::int_to_float));
         }
     }
 
@@ -74,7 +99,7 @@ impl Encoding {
 
     /// Takes the columns' zero points into account, in rows of `output` that are `stride` apart.
     #[inline(never)]
-    pub fn correct(self, rows: Rows, row_zero: i32, column_zeros: &[i32], output: &mut [i32], stride: usize) {
+    fn correct(self, rows: Rows, row_zero: i32, column_zeros: &[i32], output: &mut [i32], stride: usize) {
         let length = (rows.taps.len() * rows.depth * self.arithmetic.group()) as i32;
         for (&start, output) in rows.starts.iter().zip(output.chunks_mut(stride)) {
             let sum = self.row_sum(rows, start).wrapping_sub(row_zero.wrapping_mul(length));
@@ -85,9 +110,24 @@ impl Encoding {
     }
 }
 
-/// A word of a row whose values are all one.
-pub fn word_of_ones(arithmetic: Arithmetic) -> f32 {
-    f32::from_bits(if arithmetic == Arithmetic::DotI16 { 0x0001_0001 } else { 0x0101_0101 })
+/// Adding this to a whole number of magnitude below `2^22` leaves that number in the lowest bits.
+const ROUNDER: f32 = 12_582_912.0;
+/// The most products of two 9-bit differences whose sum [`to_ints`] is sure to take.
+pub const MAX_FLOAT_TERMS: usize = (1 << 22) / (255 * 255);
+
+/// Turns floats that are small whole numbers into integers, in place.
+#[inline(never)]
+pub fn to_ints(words: &mut [f32]) {
+    words
+        .iter_mut()
+        .for_each(|word| *word = f32::from_bits((*word + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())));
+}
+
+/// Writes the codes that are `steps` above the lowest of their type.
+#[inline(never)]
+pub fn to_codes(steps: &[f32], dtype: DType, codes: &mut [u8]) {
+    let flip = if dtype == DType::I8 { 0x80 } else { 0 };
+    codes.iter_mut().zip(steps).for_each(|(code, steps)| *code = (steps + ROUNDER).to_bits() as u8 ^ flip);
 }
 
 /// ONNX's DynamicQuantizeLinear, to the bit. Gives the scale and the zero point.
@@ -106,11 +146,13 @@ pub fn quantize(floats: &[f32], codes: &mut [u8]) -> (f32, u8) {
 
 #[inline(never)]
 fn quantize_chunks(floats: &[[f32; 16]], scale: f32, zero: u8, codes: &mut [[u8; 16]]) {
-    const ROUNDER: f32 = 12_582_912.0;
     let (scale, bias) = (Vector::splat(scale), Vector::splat(ROUNDER - f32::from(zero)));
     for (floats, codes) in floats.iter().zip(codes) {
-        // The bound comes first, so that NaN gives way to it.
-        let round = |value: Vector| (constant!(-512.0).at_least(value / scale) + constant!(ROUNDER)).int_sub(bias);
+        let round = |value: Vector| {
+            // NaN becomes the lowest code, on every processor.
+            let steps = value / scale;
+            (steps + constant!(ROUNDER)).int_sub(bias) & constant!(-512.0).less(steps)
+        };
         let [a, b, c, d] = bytemuck::must_cast::<_, [Vector; 4]>(*floats).map(round);
         *codes = Vector::narrow_shorts([Vector::narrow_ints([a, b]), Vector::narrow_ints([c, d])]).to();
     }

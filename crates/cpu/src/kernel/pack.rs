@@ -24,7 +24,7 @@ impl Packer {
             unreachable!("a matrix to pack has three axes")
         };
         let (group, panels) = (arithmetic.group(), Panels::new(columns));
-        let words = depth.div_ceil(group);
+        let words = depth.next_multiple_of(arithmetic.depth_multiple()) / group;
         let bytes = packed_bytes(taps * words, columns, arithmetic)?;
         let column_size = taps * words * group;
         let mut copies = Vec::new();
@@ -61,7 +61,13 @@ impl Packer {
         }
         let recenters = matrix.dtype == DType::U8;
         let is_padded = panels.padded_columns() != columns || words * group != depth;
-        Ok(Packer { copies, padding: is_padded.then_some(if recenters { 0x80 } else { 0 }), recenters, bytes })
+        let zero = if let Arithmetic::ShortSums { zero, .. } = arithmetic { zero as u8 } else { 0 };
+        Ok(Packer {
+            copies,
+            padding: is_padded.then_some(if recenters { zero ^ 0x80 } else { zero }),
+            recenters,
+            bytes,
+        })
     }
 
     pub fn run(&self, source: &[u8], target: &mut [u8]) {

@@ -4,12 +4,13 @@ use super::Lowering;
 use super::elementwise::{Finish, natural};
 use crate::kernel::gemm::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
 use crate::kernel::indirection::{Indirection, Needs, every_position};
-use crate::kernel::integer::Encoding;
+use crate::kernel::integer::{ByteMatrix, Centered, Encoding};
+use crate::kernel::pack::packed_bytes;
 use crate::kernel::rows;
-use crate::plan::{typed, typed_mut};
+use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{Axes, View};
+use crate::view::{Axes, Place, View};
 use weft_graph::{DType, Node, Result, Sweep};
 
 /// Up to this many rows, a product reads a matrix that is not packed where it lies.
@@ -20,6 +21,17 @@ pub enum Extras {
     Nothing,
     Bias(View),
     ZeroPoints { rows: View, columns: View },
+}
+
+impl Extras {
+    /// What a step reads after its input and its weights.
+    pub fn places(&self) -> Vec<Place> {
+        match self {
+            Extras::Nothing => Vec::new(),
+            Extras::Bias(bias) => vec![bias.place],
+            Extras::ZeroPoints { rows, columns } => vec![rows.place, columns.place],
+        }
+    }
 }
 
 pub struct Product {
@@ -46,7 +58,7 @@ pub fn product_bands(
 ) -> Result<Indirection> {
     let needs = Needs {
         encoding: Encoding::new(arithmetic, input.dtype),
-        channel_multiple: arithmetic.group(),
+        channel_multiple: arithmetic.depth_multiple(),
         joins_taps: true,
         per_image,
         block: block_rows(packed_bytes),
@@ -60,6 +72,8 @@ struct Multiplier {
     encoding: Encoding,
     matrices: Axes,
     matrix_bytes: usize,
+    /// How a matrix is laid out, if it is of bytes.
+    layout: ByteMatrix,
     groups: usize,
     /// Columns in each group.
     count: usize,
@@ -85,28 +99,30 @@ impl Multiplier {
                 *zero = i32::from((reads[3][columns.offset + column * columns.strides[0]] ^ flip) as i8);
             }
         }
-        let (row_zero, is_offset) = (encoding.value(zero_code), column_zeros.iter().any(|&zero| zero != 0));
+        let zero = encoding.value(zero_code);
         self.indirection.each(reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, pixels.clone(), &mut |block| {
             let output = block.within(part.output, pixels.start, groups * own.len());
             for group in 0..groups {
-                let packed = &reads[1][(self.matrices.offset(block.image) + group) * matrix_bytes..][..matrix_bytes];
+                let packed = &reads[1][(self.matrices.offset(block.image) + group) * matrix_bytes..];
+                let (rows, output) = (block.group(group), &mut output[group * count..]);
                 let initial = match &self.extras {
                     Extras::Nothing => &[],
                     Extras::Bias(bias) => &bias.floats(reads[2])[group * count..][own.clone()],
                     Extras::ZeroPoints { .. } => {
-                        let sums = &typed::<i32>(&packed[matrix_bytes - 4 * count..])[own.clone()];
-                        initial.iter_mut().zip(sums).for_each(|(start, sum)| *start = sum.wrapping_mul(-row_zero));
-                        bytemuck::must_cast_slice(initial)
+                        let tables = (&column_zeros[group * count..][own.clone()], &mut initial[..own.len()]);
+                        self.layout.multiply(
+                            packed,
+                            own.clone(),
+                            Centered { rows, encoding, zero },
+                            tables,
+                            output,
+                            width,
+                        );
+                        continue;
                     }
                 };
-                let (rows, output) = (block.group(group), &mut output[group * count..]);
-                let arithmetic = encoding.arithmetic;
-                let packed = &packed[own.start * rows.taps.len() * rows.depth * arithmetic.column_bytes()..];
-                multiply(rows, Columns { arithmetic, packed, count: own.len(), initial }, output, width);
-                if is_offset {
-                    let zeros = &column_zeros[group * count..][own.clone()];
-                    encoding.correct(rows, row_zero, zeros, bytemuck::must_cast_slice_mut(output), width);
-                }
+                let packed = &packed[own.start * rows.taps.len() * rows.depth * 4..];
+                multiply(rows, Columns { initial, ..Columns::floats(packed, own.len()) }, output, width);
             }
             finish(output, block.first * width + own.start);
         });
@@ -118,14 +134,11 @@ impl Lowering<'_> {
         let Product { name, input, sweeps, arithmetic, packed, matrices, columns: count, extras } = product;
         let (groups, channels) = (input.shape[sweeps.len() + 1], input.shape[sweeps.len() + 2]);
         let (width, matrix_bytes) = (groups * count, packed.shape[1]);
-        let depth = channels * sweeps.iter().map(|sweep| sweep.kernel).product::<usize>();
-        let flops = 2.0 * depth as f64 * shape.iter().product::<usize>() as f64;
-        let mut reads = vec![input.place, packed.place];
-        match &extras {
-            Extras::Nothing => {}
-            Extras::Bias(bias) => reads.push(bias.place),
-            Extras::ZeroPoints { rows, columns } => reads.extend([rows.place, columns.place]),
-        }
+        let taps: usize = sweeps.iter().map(|sweep| sweep.kernel).product();
+        let words = taps * channels.next_multiple_of(arithmetic.depth_multiple()) / arithmetic.group();
+        let layout = ByteMatrix::new(arithmetic, packed_bytes(words, count, arithmetic)?, count);
+        let flops = 2.0 * (taps * channels) as f64 * shape.iter().product::<usize>() as f64;
+        let reads = [&[input.place, packed.place][..], &extras.places()].concat();
         let encoding = Encoding::new(arithmetic, input.dtype);
         let indirection = product_bands(input, sweeps, arithmetic, groups * matrix_bytes, matrices.count() > 1)?;
         let (dtype, tables) =
@@ -136,7 +149,8 @@ impl Lowering<'_> {
             true => Grain { unit: COLUMN_GROUP, efficient_units: 256 },
             false => Grain { unit: width, efficient_units: 2 * indirection.block() },
         };
-        let kernel = Multiplier { indirection, encoding, matrices, matrix_bytes, groups, count, is_one_row, extras };
+        let kernel =
+            Multiplier { indirection, encoding, matrices, matrix_bytes, layout, groups, count, is_one_row, extras };
         self.produce(task, order, grain, Box::new(move |part, finish| kernel.run(part, finish)))
     }
 
@@ -166,7 +180,11 @@ impl Lowering<'_> {
         let matrices = View::dense(a.place, a.dtype, b_batch).broadcast(batch).axes(0..batch.len());
         let is_float = arithmetic == Arithmetic::Float;
         let product = Product {
-            name: if is_float { "matmul" } else { "int8 matmul" },
+            name: match arithmetic {
+                Arithmetic::Float => "matmul",
+                Arithmetic::ShortSums { .. } => "int8 matmul, short sums",
+                _ => "int8 matmul",
+            },
             input: self.planner.reshape(&a, &[images, rows, 1, depth])?,
             sweeps: vec![every_position(rows)],
             arithmetic,

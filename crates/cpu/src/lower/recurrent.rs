@@ -47,8 +47,7 @@ impl Lowering<'_> {
                 };
                 let lengths = sequence_lengths(&views[1], io.reads[1], steps)?;
                 let (projected, packed) = (typed::<f32>(io.reads[views.len()]), io.reads[views.len() + 1]);
-                let recurrence =
-                    Columns { arithmetic: Arithmetic::Float, packed, count: width, initial: &floats(0)[width..] };
+                let recurrence = Columns { initial: &floats(0)[width..], ..Columns::floats(packed, width) };
                 let (y, states) = typed_mut::<f32>(io.output).split_at_mut(h_at / 4);
                 let (h, c) = states.split_at_mut((c_at - h_at) / 4);
                 y.fill(0.0);

@@ -8,12 +8,12 @@ use crate::kernel::convert::fill;
 use crate::kernel::depthwise::{CHANNEL_GROUP, Combine, slide};
 use crate::kernel::gemm::Arithmetic;
 use crate::kernel::indirection::{Indirection, Needs};
-use crate::kernel::integer::Encoding;
+use crate::kernel::integer::{Encoding, to_codes, to_ints};
 use crate::kernel::rows;
 use crate::plan::typed;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{Axes, View, channels_last};
+use crate::view::{Axes, View, channels_last, pick};
 use weft_graph::{DType, Node, Pooling, Prim, Result, Sweep, Window};
 
 /// `x` as `[images, spatial.., groups, channels]`.
@@ -24,7 +24,7 @@ pub fn grouped(x: &View, groups: usize) -> View {
 
 /// Pixels of `x` for a kernel that treats each channel alone.
 fn channelwise_bands(x: &View, sweeps: Vec<Sweep>) -> Result<Indirection> {
-    let encoding = Encoding::new(Arithmetic::Float, DType::F32);
+    let encoding = Encoding::new(Arithmetic::Float, x.dtype);
     let block = (8192 / x.shape[1]).clamp(24, 240).next_multiple_of(24);
     Indirection::new(
         grouped(x, 1),
@@ -54,6 +54,7 @@ impl Lowering<'_> {
         let node = &self.graph.nodes[index];
         let (name, extras) = match arithmetic {
             Arithmetic::Float => ("conv", self.bias(node)?.map_or(Extras::Nothing, Extras::Bias)),
+            Arithmetic::ShortSums { .. } => ("int8 conv, short sums", self.zero_points(node, shape[1])?),
             _ => ("int8 conv", self.zero_points(node, shape[1])?),
         };
         let (input, sweeps) = (grouped(&self.view(node.inputs[0]), groups), self.sweeps(node, window)?);
@@ -64,30 +65,40 @@ impl Lowering<'_> {
 
     pub(super) fn depthwise(&mut self, index: usize, window: &Window, shape: &[usize]) -> Result<View> {
         let node = &self.graph.nodes[index];
-        let (x, sweeps, bias) = (self.view(node.inputs[0]), self.sweeps(node, window)?, self.bias(node)?);
-        let taps: usize = sweeps.iter().map(|sweep| sweep.kernel).product();
-        let reads: Vec<_> =
-            [x.place, self.packed(index, 1)?.place].into_iter().chain(bias.iter().map(|bias| bias.place)).collect();
-        let (indirection, channels) = (channelwise_bands(&x, sweeps)?, shape[1]);
-        let padded = channels.next_multiple_of(CHANNEL_GROUP);
-        let flops = 2.0 * taps as f64 * shape.iter().product::<usize>() as f64;
-        let task = Task {
-            scratch: padded + indirection.scratch(),
-            flops,
-            ..Task::new("depthwise conv", &reads, DType::F32, shape)
+        let (x, sweeps, channels) = (self.view(node.inputs[0]), self.sweeps(node, window)?, shape[1]);
+        let (name, dtype, extras) = match x.dtype {
+            DType::F32 => ("depthwise conv", DType::F32, self.bias(node)?.map_or(Extras::Nothing, Extras::Bias)),
+            _ => ("int8 depthwise conv", DType::I32, self.zero_points(node, channels)?),
         };
+        let taps: usize = sweeps.iter().map(|sweep| sweep.kernel).product();
+        let reads = [&[x.place, self.packed(index, 1)?.place][..], &extras.places()].concat();
+        let (indirection, padded) = (channelwise_bands(&x, sweeps)?, channels.next_multiple_of(CHANNEL_GROUP));
+        let centered = if dtype == DType::I32 { padded * taps } else { 0 };
+        let flops = 2.0 * taps as f64 * shape.iter().product::<usize>() as f64;
+        let task =
+            Task { scratch: padded + centered + indirection.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
         let grain = Grain { unit: channels, efficient_units: 16 * indirection.block() };
         let kernel = move |part: Part, finish: Finish| {
-            let pixels = part.items(channels);
+            let (pixels, reads) = (part.items(channels), part.reads);
             let (padded_bias, scratch) = part.scratch.split_at_mut(padded);
+            let (centered, scratch) = scratch.split_at_mut(centered);
+            let (mut weights, mut padding) = (typed(reads[1]), 0.0);
             fill(padded_bias, 0.0);
-            if let Some(bias) = &bias {
-                padded_bias[..channels].copy_from_slice(&bias.floats(part.reads[2])[..channels]);
+            match &extras {
+                Extras::Nothing => {}
+                Extras::Bias(bias) => padded_bias[..channels].copy_from_slice(&bias.floats(reads[2])[..channels]),
+                Extras::ZeroPoints { rows, columns } => {
+                    padding = f32::from_ne_bytes([reads[2][rows.offset]; 4]);
+                    weights = less_zero_points(weights, columns, reads[3], centered);
+                }
             }
-            let combine = Combine::Weighted { weights: typed(part.reads[1]), bias: padded_bias };
-            indirection.each(part.reads[0], 0.0, scratch, pixels.clone(), &mut |block| {
+            let combine = Combine::Weighted { weights, bias: padded_bias };
+            indirection.each(reads[0], padding, scratch, pixels.clone(), &mut |block| {
                 let output = block.within(part.output, pixels.start, channels);
                 slide(block.rows, combine, channels, output);
+                if dtype == DType::I32 {
+                    to_ints(output);
+                }
                 finish(output, block.first * channels);
             });
         };
@@ -100,12 +111,19 @@ impl Lowering<'_> {
         let sweeps = window.sweeps(&x.shape[2..], kernel, *ceil)?;
         // A window far larger than the data would be mostly padding, which the reference skips.
         let is_sparse = |sweep: &Sweep| sweep.kernel.saturating_mul(sweep.dilation).max(sweep.stride) / 4 > sweep.input;
-        if matches!(op, Pooling::MaxWithIndices { .. }) || sweeps.iter().any(is_sparse) {
+        let is_bytes = matches!(x.dtype, DType::U8 | DType::I8) && op == Pooling::Max;
+        if x.dtype != DType::F32 && !is_bytes
+            || matches!(op, Pooling::MaxWithIndices { .. })
+            || sweeps.iter().any(is_sparse)
+        {
             return Ok(None);
         }
         let (indirection, channels, reads) = (channelwise_bands(&x, sweeps.clone())?, shape[1], [x.place]);
         let flops = kernel.iter().chain(shape).map(|&size| size as f64).product();
-        let task = Task { scratch: indirection.scratch(), flops, ..Task::new("pool", &reads, DType::F32, shape) };
+        let task = Task { scratch: indirection.scratch(), flops, ..Task::new("pool", &reads, x.dtype, shape) };
+        if is_bytes {
+            return self.max_of_bytes(task, indirection).map(Some);
+        }
         let (combine, padding) =
             if op == Pooling::Max { (Combine::Max, f32::NEG_INFINITY) } else { (Combine::Sum, 0.0) };
         let grain = Grain { unit: channels, efficient_units: 16 * indirection.block() };
@@ -124,6 +142,45 @@ impl Lowering<'_> {
         };
         self.produce(task, &channels_last(shape.len()), grain, Box::new(kernel)).map(Some)
     }
+
+    /// Pools codes as their distances from the lowest, which also pads them.
+    fn max_of_bytes(&mut self, task: Task, indirection: Indirection) -> Result<View> {
+        let (dtype, channels, order) = (task.dtype, task.shape[1], channels_last(task.shape.len()));
+        let lowest = f32::from_ne_bytes([if dtype == DType::I8 { 0x80 } else { 0 }; 4]);
+        let grain = Grain { unit: channels, efficient_units: 16 * indirection.block() };
+        let (floats, stored) = (indirection.block().saturating_mul(channels), pick(task.shape, &order));
+        let task = Task { name: "int8 pool", scratch: task.scratch.saturating_add(floats), shape: &stored, ..task };
+        let kernel = move |part: Part| {
+            let (pixels, (floats, scratch)) = (part.items(channels), part.scratch.split_at_mut(floats));
+            indirection.each(part.reads[0], lowest, scratch, pixels.clone(), &mut |block| {
+                let floats = &mut floats[..block.rows.starts.len() * channels];
+                slide(block.rows, Combine::Max, channels, floats);
+                to_codes(floats, dtype, &mut part.output[(block.first - pixels.start) * channels..]);
+            });
+        };
+        Ok(self.planner.shared_step(task, grain, Box::new(kernel))?.unpermuted(&order))
+    }
+}
+
+/// Packed depthwise `weights` less each channel's zero point: in `centered`, unless all of those are zero.
+fn less_zero_points<'a>(weights: &'a [f32], zeros: &View, codes: &[u8], centered: &'a mut [f32]) -> &'a [f32] {
+    let code = |channel: usize| codes[zeros.offset + channel.min(zeros.shape[0] - 1) * zeros.strides[0]];
+    if (0..zeros.shape[0]).all(|channel| code(channel) == 0) {
+        return weights;
+    }
+    let group = centered.len() / zeros.shape[0].div_ceil(CHANNEL_GROUP);
+    for (index, (target, source)) in centered.chunks_mut(group).zip(weights.chunks(group)).enumerate() {
+        let points: [f32; CHANNEL_GROUP] = std::array::from_fn(|lane| match code(index * CHANNEL_GROUP + lane) {
+            code if zeros.dtype == DType::I8 => f32::from(code as i8),
+            code => f32::from(code),
+        });
+        for (target, source) in
+            target.as_chunks_mut::<CHANNEL_GROUP>().0.iter_mut().zip(source.as_chunks::<CHANNEL_GROUP>().0)
+        {
+            *target = std::array::from_fn(|lane| source[lane] - points[lane]);
+        }
+    }
+    centered
 }
 
 /// How many elements the average of output `pixel` is over. Padding alone averages to zero.

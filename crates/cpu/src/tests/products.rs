@@ -1,6 +1,7 @@
 use super::{Case, check, property, with_each_byte_dot};
+use crate::kernel::gemm::Arithmetic;
 use crate::kernel::simd::HAS_BYTE_DOT;
-use weft_graph::{Cell, DType, Prim, Tensor, Unary};
+use weft_graph::{Cell, DType, Prim, Result, Tensor, Unary, Value};
 
 /// Shapes of two operands whose leading axes broadcast, either of which may be a vector.
 fn operand_shapes(case: &mut Case) -> [Vec<usize>; 2] {
@@ -38,6 +39,74 @@ fn byte_products_are_exact() {
                 case.input(a_type, &[])?,
                 case.weights(b_type, b_zero)?,
             ];
+            case.add(Prim::IntMatMul, &inputs)
+        });
+    });
+}
+
+/// The kernels that small weights reach here, of a general one and one that sums in 16 bits.
+pub fn for_small_weights(kernels: [&str; 2]) -> [&str; 1] {
+    [kernels[usize::from(Arithmetic::has_short_sums())]]
+}
+
+/// Constant codes and their zero point, spread as learnt weights are: most are near it, and a few are anywhere.
+pub fn learnt_codes(case: &mut Case, shape: &[usize]) -> Result<[Value; 2]> {
+    let (dtype, lowest) = case.pick(&[(DType::U8, 0), (DType::I8, -128)]);
+    let (zero, spread) = (lowest + case.pick(&[128, 128, 70, 190]), case.pick(&[20, 40, 63]));
+    let mut code = |_| match case.random.usize(..300) {
+        0 => lowest + case.random.i64(0..256),
+        _ => zero + case.random.i64(-spread..=spread),
+    };
+    let codes: Vec<i64> = (0..shape.iter().product()).map(&mut code).collect();
+    let tensors = [Tensor::from_ints(dtype, shape, &codes)?, Tensor::from_ints(dtype, &[], &[zero])?];
+    Ok(tensors.map(|tensor| case.builder.constant(tensor)))
+}
+
+/// Codes that are mostly at one end of their range, where sums are largest.
+fn extreme_codes(case: &mut Case, shape: &[usize]) -> Result<Tensor> {
+    let (dtype, lowest) = case.pick(&[(DType::U8, 0), (DType::I8, -128)]);
+    let end = case.pick(&[0, 255]);
+    let mut code = |_| lowest + if case.random.usize(..8) == 0 { case.random.i64(0..256) } else { end };
+    Tensor::from_ints(dtype, shape, &(0..shape.iter().product()).map(&mut code).collect::<Vec<_>>())
+}
+
+#[property]
+fn products_with_learnt_bytes_are_exact() {
+    with_each_byte_dot(|| {
+        check(40, &for_small_weights(["int8 matmul", "int8 matmul, short sums"]), 0.0, |case| {
+            let (rows, depth, columns) = (case.pick(&[1, 1, 2, 7, 26]), case.size(70), case.size(80));
+            let a = extreme_codes(case, &[rows, depth])?;
+            let (a_zero, [b, b_zero]) = (case.input(a.dtype(), &[])?, learnt_codes(case, &[depth, columns])?);
+            let b_zero =
+                if case.random.usize(..4) == 0 { case.input(case.builder.dtype(b), &[columns])? } else { b_zero };
+            let inputs = [case.feed(a), b, a_zero, b_zero];
+            case.add(Prim::IntMatMul, &inputs)
+        });
+    });
+}
+
+#[property]
+fn weights_that_only_seem_small_are_exact() {
+    with_each_byte_dot(|| {
+        check(4, &for_small_weights(["int8 matmul", "int8 matmul, short sums"]), 0.0, |case| {
+            // No four neighbours are large, but every sum of two words is.
+            let weights: Vec<i64> = (0..64 * 21).map(|at| if at / 21 % 4 == 0 { 120 } else { 1 }).collect();
+            let (a, b) = (extreme_codes(case, &[5, 64])?, Tensor::from_ints(DType::I8, &[64, 21], &weights)?);
+            let zeros = [case.input(a.dtype(), &[])?, case.builder.scalar(DType::I8, 1.0)?];
+            let inputs = [case.feed(a), case.builder.constant(b), zeros[0], zeros[1]];
+            case.add(Prim::IntMatMul, &inputs)
+        });
+    });
+}
+
+#[property]
+fn products_of_extreme_bytes_are_exact() {
+    with_each_byte_dot(|| {
+        check(24, &["int8 matmul"], 0.0, |case| {
+            let (rows, depth, columns) = (case.size(8), case.size(20), case.size(20));
+            let [a, b] = [extreme_codes(case, &[rows, depth])?, extreme_codes(case, &[depth, columns])?];
+            let zeros = [case.input(a.dtype(), &[])?, case.input(b.dtype(), &[])?];
+            let inputs = [case.feed(a), case.builder.constant(b), zeros[0], zeros[1]];
             case.add(Prim::IntMatMul, &inputs)
         });
     });

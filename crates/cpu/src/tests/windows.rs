@@ -1,3 +1,4 @@
+use super::products::{for_small_weights, learnt_codes};
 use super::{Case, check, property, with_each_byte_dot};
 use weft_graph::{Coordinates, DType, Interpolation, Padding, Pooling, Prim, Resize, Rounding, Target, Tensor, Window};
 use weft_graph::{Result, Value};
@@ -76,9 +77,12 @@ fn winograd_keeps_infinities_and_nans_to_their_windows() {
 #[property]
 fn byte_convolutions_are_exact() {
     with_each_byte_dot(|| {
-        check(40, &["int8 conv"], 0.0, |case| {
+        check(50, &["int8 conv", "int8 depthwise conv"], 0.0, |case| {
             let (window, kernel, input) = window(case);
-            let (images, groups, channels, features) = (case.size(2), case.size(2), case.size(5), case.size(7));
+            let (images, groups, channels, features) = match case.random.usize(..3) {
+                0 => (case.size(2), case.size(19), 1, 1),
+                _ => (case.size(2), case.size(2), case.size(5), case.size(7)),
+            };
             let [x_type, w_type] = [(); 2].map(|()| case.pick(&[DType::U8, DType::I8]));
             let zeros = case.pick(&[1, groups * features]);
             let inputs = [
@@ -89,6 +93,31 @@ fn byte_convolutions_are_exact() {
             ];
             case.add(Prim::IntConv { window, groups }, &inputs)
         });
+    });
+}
+
+#[property]
+fn convolutions_with_learnt_bytes_are_exact() {
+    with_each_byte_dot(|| {
+        check(16, &for_small_weights(["int8 conv", "int8 conv, short sums"]), 0.0, |case| {
+            let (window, kernel, input) = window(case);
+            let (groups, channels, features) = (case.size(2), case.pick(&[3, 4, 7, 8, 16]), case.size(14));
+            let x_type = case.pick(&[DType::U8, DType::I8]);
+            let x = case.input(x_type, &with_front([1, groups * channels], &input))?;
+            let [weights, zero] = learnt_codes(case, &with_front([groups * features, channels], &kernel))?;
+            let inputs = [x, weights, case.input(x_type, &[])?, zero];
+            case.add(Prim::IntConv { window, groups }, &inputs)
+        });
+    });
+}
+
+#[property]
+fn pools_of_bytes() {
+    check(30, &["int8 pool"], 0.0, |case| {
+        let (window, kernel, input) = window(case);
+        let (front, dtype) = ([case.size(2), case.pick(&[1, 5, 8, 19])], case.pick(&[DType::U8, DType::I8]));
+        let (x, ceil) = (case.input(dtype, &with_front(front, &input))?, case.random.bool());
+        case.add(Prim::Pool { op: Pooling::Max, kernel, window, ceil }, &[x])
     });
 }
 
