@@ -1,6 +1,7 @@
 // Everything that the package exports. What is here is promised for ever.
 export { type Env, env } from './startup/env.js';
 export { registerBackend } from './providers/registry.js';
+export { shutdown } from './session/shutdown.js';
 export * from './session/trace.js';
 export type * from './types/backend.js';
 export type * from './types/image.js';

@@ -1,100 +1,106 @@
 //! A model between parsing and loading, while the caller fetches the external data that it names.
 
-use crate::elements::Bytes;
-use crate::{Exported, Intake};
-use js_sys::Uint8Array;
-use std::ops::Range;
+use crate::fields::Field;
+use crate::file::File;
+use crate::{Exported, options, to_js};
+use js_sys::Array;
+use serde::Serialize;
 use std::rc::Rc;
+use wasm_bindgen::convert::TryFromJsValue;
 use wasm_bindgen::prelude::*;
-use weft_engine::{Files, Imported, Options, Session, Source};
+use weft_engine::{Files, Imported, Options};
 use weft_graph::{Result, ensure, error};
-
-/// A file that stays in JavaScript's memory: the wasm's never shrinks, so it takes only the weights themselves.
-pub(crate) struct File {
-    bytes: Bytes,
-    size: u64,
-}
-
-impl File {
-    pub fn new(array: &Uint8Array) -> Rc<File> {
-        let bytes = Bytes::of(array);
-        Rc::new(File { size: bytes.size(), bytes })
-    }
-}
-
-impl Source for File {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read(&self, offset: u64, into: &mut [u8]) {
-        self.bytes.read(offset, into);
-    }
-}
 
 #[wasm_bindgen]
 pub struct Model {
-    /// The caller's bytes, unless the file was streamed.
-    file: Option<Rc<File>>,
     parsed: weft_engine::Model,
-    /// In order of their locations.
-    wanted: Vec<(String, Vec<Range<u64>>)>,
     external: Files,
+    /// Each with whether its chunks are the model's to free.
+    files: Vec<(Rc<File>, bool)>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata<'a> {
+    producer_name: &'a str,
+    producer_version: &'a str,
+    graph_name: &'a str,
+    domain: &'a str,
+    description: &'a str,
+    version: f64,
+    custom_metadata: &'a [(String, String)],
 }
 
 #[wasm_bindgen]
 impl Model {
+    /// A file is a list of byte arrays. If it `is_owned`, loading detaches them as it goes.
     #[wasm_bindgen(constructor)]
-    pub fn new(bytes: &Uint8Array) -> Exported<Model> {
-        Ok(Model::read(bytes)?)
-    }
-
-    #[wasm_bindgen(js_name = fromIntake)]
-    pub fn from_intake(intake: Intake) -> Exported<Model> {
-        Ok(Model::parse(Rc::new(intake))?)
+    pub fn new(chunks: &Array, is_owned: bool) -> Exported<Model> {
+        let file = File::new(chunks);
+        let parsed = weft_engine::parse(file.clone())?;
+        Ok(Model { parsed, external: Files::default(), files: vec![(file, is_owned)] })
     }
 
     /// The locations of the external data, as the model writes them.
     #[wasm_bindgen(js_name = externalFiles)]
     pub fn external_files(&self) -> Vec<String> {
-        self.wanted.iter().map(|(location, _)| location.clone()).collect()
-    }
-
-    #[wasm_bindgen(js_name = intakeFor)]
-    pub fn intake_for(&self, location: &str) -> Intake {
-        let found = self.wanted.binary_search_by(|(other, _)| other.as_str().cmp(location));
-        Intake::for_ranges(found.map_or(Vec::new(), |index| self.wanted[index].1.clone()))
-    }
-
-    #[wasm_bindgen(js_name = addIntake)]
-    pub fn add_intake(&mut self, location: String, intake: Intake) {
-        self.external.insert(location, Rc::new(intake));
+        self.parsed.external_files()
     }
 
     #[wasm_bindgen(js_name = addFile)]
-    pub fn add_file(&mut self, location: String, bytes: &Uint8Array) {
-        self.external.insert(location, File::new(bytes));
+    pub fn add_file(&mut self, location: String, chunks: &Array, is_owned: bool) {
+        let file = File::new(chunks);
+        self.external.insert(location, file.clone());
+        self.files.push((file, is_owned));
+    }
+
+    /// The parts of the wasm that its operators are in.
+    #[wasm_bindgen(js_name = neededParts)]
+    pub fn needed_parts(&self) -> Vec<String> {
+        weft_engine::parts_needed(&self.parsed).into_iter().map(String::from).collect()
+    }
+
+    /// `customMetadata` is a list of keys and values.
+    pub fn metadata(&self) -> Exported<JsValue> {
+        let own = &self.parsed.metadata;
+        to_js(&Metadata {
+            producer_name: &own.producer_name,
+            producer_version: &own.producer_version,
+            graph_name: &self.parsed.graph.name,
+            domain: &own.domain,
+            description: &own.description,
+            version: own.version as f64,
+            custom_metadata: &own.custom,
+        })
+    }
+
+    /// About how many multiply-adds a run takes.
+    #[wasm_bindgen(js_name = estimateWork)]
+    pub fn estimate_work(&self, options: &JsValue) -> Exported<f64> {
+        Ok(weft_engine::estimate_work(&self.import(&options::for_engine(&Field::options(options)?)?)?.graph))
     }
 }
 
 impl Model {
-    pub(crate) fn read(bytes: &Uint8Array) -> Result<Model> {
-        let file = File::new(bytes);
-        Ok(Model { file: Some(file.clone()), ..Model::parse(file)? })
-    }
-
-    fn parse(source: Rc<dyn Source>) -> Result<Model> {
-        let parsed = weft_engine::parse(source).map_err(|error| error!("{error}"))?;
-        Ok(Model { file: None, wanted: parsed.external_files(), parsed, external: Files::default() })
-    }
-
-    pub(crate) fn import(self, options: &Options) -> Result<Imported> {
-        let is_whole = self.file.as_ref().is_none_or(|file| file.bytes.size() == file.size);
-        ensure!(is_whole, "the model's buffer was detached while it was loading");
+    fn import(&self, options: &Options) -> Result<Imported> {
+        ensure!(self.files.iter().all(|(file, _)| file.is_attached()), "a buffer was detached while it was loading");
         weft_engine::import(&self.parsed, &self.external, &options.free_dimensions)
     }
 
-    pub(crate) fn load(self, options: &Options) -> Result<Session> {
-        Session::from_imported(self.import(options)?, options.level)
+    /// A model that is refused leaves its files whole, for the next provider.
+    pub(crate) fn into_imported(self, options: &Options) -> Result<Imported> {
+        let imported = self.import(options)?;
+        self.files.iter().filter(|(_, is_owned)| *is_owned).for_each(|(file, _)| file.expend());
+        Ok(imported)
+    }
+
+    pub(crate) async fn read_again(reread: js_sys::Function, options: Options) -> Result<Imported> {
+        let failure = |cause: JsValue| {
+            let cause = Field { name: String::new(), value: cause }.get("message").value;
+            error!("the model could not be read again: {}", crate::fields::text_of(&cause))
+        };
+        let promise: js_sys::Promise = reread.call0(&JsValue::UNDEFINED).map_err(failure)?.unchecked_into();
+        let model = wasm_bindgen_futures::JsFuture::from(promise).await.map_err(failure)?;
+        Model::try_from_js_value(model).map_err(failure)?.into_imported(&options)
     }
 }

@@ -4,8 +4,7 @@
 
 use crate::elements::{Bytes, Element};
 use crate::tensor::{Record, shape_of};
-use crate::{Exported, Tensor};
-use js_sys::Object;
+use crate::Exported;
 use std::cell::RefCell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
@@ -19,22 +18,6 @@ const MIN_RESIDENT_BYTES: usize = 8192;
 const MIN_DIRECT_RUN: usize = 1024;
 
 thread_local!(static STORAGES: RefCell<HashMap<usize, Datum>> = RefCell::default());
-
-#[wasm_bindgen]
-extern "C" {
-    /// A record that may name a `storage` in place of data.
-    #[wasm_bindgen(extends = Record)]
-    pub type Stored;
-
-    #[wasm_bindgen(method, getter)]
-    fn storage(this: &Stored) -> Option<usize>;
-    #[wasm_bindgen(method, setter)]
-    fn set_storage(this: &Stored, key: usize);
-    #[wasm_bindgen(method, setter)]
-    fn set_bytes(this: &Stored, bytes: usize);
-    #[wasm_bindgen(method, setter)]
-    fn set_runs(this: &Stored, runs: usize);
-}
 
 fn byte_size(dtype: DType, shape: &[usize]) -> usize {
     shape.iter().product::<usize>() * dtype.width()
@@ -58,19 +41,16 @@ pub(crate) fn keep(result: &Datum) -> Result<Record> {
         (_, Some(cache)) => (cache.address(), cache.run_count()),
         _ => return Err(error!("the result is on a device")),
     };
-    let record: Stored = Object::new().unchecked_into();
-    record.set_type_name(&Element::of(result.dtype())?.name);
-    record.set_dims(&result.shape().iter().map(|&length| JsValue::from_f64(length as f64)).collect());
+    let record = Record::of(result.dtype(), result.shape())?;
     record.set_storage(key);
     record.set_bytes(byte_size(result.dtype(), result.shape()));
     record.set_runs(runs);
     STORAGES.with_borrow_mut(|all| all.insert(key, result.clone()));
-    Ok(record.into())
+    Ok(record)
 }
 
-/// A feed, which is copied in unless it is here already.
-pub(crate) fn feed(record: &Stored) -> Result<Datum> {
-    let Some(key) = record.storage() else { return Ok(Datum::Host(Tensor::from_record(record)?.copy_in()?)) };
+/// The result that `record` describes, in the storage `key`.
+pub(crate) fn feed(key: usize, record: &Record) -> Result<Datum> {
     let element = Element::named(&record.type_name())?;
     let (stored, shape) = (find(key)?, shape_of(&record.dims(), element)?);
     Ok(match Cache::of(&stored) {

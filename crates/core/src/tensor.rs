@@ -1,18 +1,21 @@
 //! A tensor whose data lies outside the wasm: in a JavaScript array, or on a device.
 
 use crate::Exported;
+use crate::device::Interop;
 use crate::elements::{Bytes, Element};
 use crate::fields::{Field, is_record, wrong};
 use js_sys::{Array, Function, Object, Promise};
+use std::rc::Rc;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise};
 use web_sys::ImageData;
 use weft_engine::Tensor as EngineTensor;
-use weft_graph::{DType, Result, checked_count, ensure, error, try_filled};
+use weft_graph::{DType, DeviceTensor, Result, checked_count, ensure, error, try_filled};
 
 #[wasm_bindgen]
 extern "C" {
-    /// `{type, dims, data}`: how tensors in plain memory enter and leave a run, with no object of ours to free.
+    /// How tensors enter and leave a run, with no object of ours to free: a `type` and `dims`, and then `data`, a
+    /// `location` with a `resource`, the key of a `storage` in wasm memory, or the key of an `output` on a device.
     pub type Record;
 
     #[wasm_bindgen(method, getter, js_name = "type")]
@@ -21,12 +24,41 @@ extern "C" {
     pub fn dims(this: &Record) -> JsValue;
     #[wasm_bindgen(method, getter)]
     fn data(this: &Record) -> JsValue;
+    #[wasm_bindgen(method, getter)]
+    pub fn location(this: &Record) -> Option<String>;
+    #[wasm_bindgen(method, getter)]
+    pub fn resource(this: &Record) -> JsValue;
+    #[wasm_bindgen(method, getter)]
+    pub fn storage(this: &Record) -> Option<usize>;
+    #[wasm_bindgen(method, getter)]
+    pub fn output(this: &Record) -> Option<usize>;
     #[wasm_bindgen(method, setter, js_name = "type")]
-    pub fn set_type_name(this: &Record, name: &JsValue);
+    fn set_type_name(this: &Record, name: &JsValue);
     #[wasm_bindgen(method, setter)]
-    pub fn set_dims(this: &Record, dims: &Array);
+    fn set_dims(this: &Record, dims: &Array);
     #[wasm_bindgen(method, setter)]
     fn set_data(this: &Record, data: &JsValue);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_storage(this: &Record, key: usize);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_bytes(this: &Record, bytes: usize);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_runs(this: &Record, runs: usize);
+    #[wasm_bindgen(method, setter)]
+    pub fn set_output(this: &Record, key: usize);
+}
+
+impl Record {
+    pub(crate) fn of(dtype: DType, shape: &[usize]) -> Result<Record> {
+        let record: Record = Object::new().unchecked_into();
+        record.set_type_name(&Element::of(dtype)?.name);
+        record.set_dims(&dims_of(shape));
+        Ok(record)
+    }
+}
+
+fn dims_of(shape: &[usize]) -> Array {
+    shape.iter().map(|&length| JsValue::from_f64(length as f64)).collect()
 }
 
 const GPU_BUFFER_TYPES: [&str; 9] =
@@ -39,6 +71,7 @@ enum Place {
     /// An array of the right class and length.
     Host(JsValue),
     Device {
+        resource: JsValue,
         download: Option<Function>,
     },
 }
@@ -91,22 +124,18 @@ impl Tensor {
 
     #[wasm_bindgen(js_name = fromGpuBuffer)]
     pub fn from_gpu_buffer(buffer: &JsValue, options: &JsValue) -> Exported<Tensor> {
-        let tensor = Tensor::on_device("gpu-buffer", buffer, options, &GPU_BUFFER_TYPES)?;
-        tensor.check_gpu_buffer(&Field { name: "gpuBuffer".into(), value: buffer.clone() })?;
-        Ok(tensor)
+        Ok(Tensor::from_resource("gpu-buffer", buffer, options)?)
     }
 
     #[wasm_bindgen(js_name = fromMLTensor)]
     pub fn from_ml_tensor(resource: &JsValue, options: &JsValue) -> Exported<Tensor> {
-        let tensor = Tensor::on_device("ml-tensor", resource, options, &ML_TENSOR_TYPES)?;
-        tensor.check_ml_tensor(&Field { name: "mlTensor".into(), value: resource.clone() })?;
-        Ok(tensor)
+        Ok(Tensor::from_resource("ml-tensor", resource, options)?)
     }
 
     /// Takes `dims` as the other device factories do. WebGL cannot be asked for a texture's size, to check it.
     #[wasm_bindgen(js_name = fromTexture)]
     pub fn from_texture(texture: &JsValue, options: &JsValue) -> Exported<Tensor> {
-        Ok(Tensor::on_device("texture", texture, options, &["float32"])?)
+        Ok(Tensor::from_resource("texture", texture, options)?)
     }
 
     #[wasm_bindgen(getter, js_name = "type")]
@@ -116,7 +145,7 @@ impl Tensor {
 
     #[wasm_bindgen(getter)]
     pub fn dims(&self) -> Array {
-        self.shape.iter().map(|&length| JsValue::from_f64(length as f64)).collect()
+        dims_of(&self.shape)
     }
 
     #[wasm_bindgen(getter)]
@@ -142,19 +171,27 @@ impl Tensor {
         Ok(Tensor { element, shape, location: "cpu", place: Place::Host(data) })
     }
 
-    fn on_device(
-        location: &'static str,
-        resource: &JsValue,
-        options: &JsValue,
-        types: &[&'static str],
-    ) -> Result<Tensor> {
+    fn from_resource(location: &str, resource: &JsValue, options: &JsValue) -> Result<Tensor> {
+        let (location, types): (_, &[_]) = match location {
+            "gpu-buffer" => ("gpu-buffer", &GPU_BUFFER_TYPES),
+            "ml-tensor" => ("ml-tensor", &ML_TENSOR_TYPES),
+            _ => ("texture", &["float32"]),
+        };
         if !is_record(resource) {
             return Err(wrong(&format_args!("the resource of a {location} tensor"), resource, &"an object"));
         }
         let options = Field::options(options)?;
         let element = Element::named(&options.get("dataType").choice(types)?.unwrap_or("float32").into())?;
         let shape = shape_of(&options.get("dims").value, element)?;
-        Ok(Tensor { element, shape, location, place: Place::Device { download: options.get("download").function()? } })
+        let place = Place::Device { resource: resource.clone(), download: options.get("download").function()? };
+        let tensor = Tensor { element, shape, location, place };
+        let named = |name: &str| Field { name: name.into(), value: resource.clone() };
+        match location {
+            "gpu-buffer" => tensor.check_gpu_buffer(&named("gpuBuffer"))?,
+            "ml-tensor" => tensor.check_ml_tensor(&named("mlTensor"))?,
+            _ => {}
+        }
+        Ok(tensor)
     }
 
     /// A new array of zeros.
@@ -194,7 +231,7 @@ impl Tensor {
     async fn download(self) -> std::result::Result<JsValue, JsValue> {
         let download = match self.place {
             Place::Host(data) => return Ok(data),
-            Place::Device { download } => download.ok_or_else(|| {
+            Place::Device { download, .. } => download.ok_or_else(|| {
                 JsError::from(error!("The {} tensor was made without a download function.", self.location))
             })?,
         };
@@ -203,7 +240,21 @@ impl Tensor {
         Ok(data)
     }
 
+    pub(crate) fn is_on_host(&self) -> bool {
+        matches!(self.place, Place::Host(_))
+    }
+
+    /// The tensor as `backend` reads and writes it.
+    pub(crate) fn bind(&self, backend: &dyn Interop) -> Result<Rc<dyn DeviceTensor>> {
+        let Place::Device { resource, .. } = &self.place else { return Err(error!("the tensor is on no device")) };
+        backend.wrap(resource, self.element.dtype, &self.shape)
+    }
+
+    /// A record with a location is also its factory's options.
     pub(crate) fn from_record(record: &Record) -> Result<Tensor> {
+        if let Some(location) = record.location() {
+            return Tensor::from_resource(&location, &record.resource(), record);
+        }
         let element = Element::named(&record.type_name())?;
         Tensor::on_host(element, shape_of(&record.dims(), element)?, record.data())
     }
@@ -224,9 +275,7 @@ impl Tensor {
     }
 
     pub(crate) fn to_record(&self) -> Result<Record> {
-        let record: Record = Object::new().unchecked_into();
-        record.set_type_name(&self.element.name);
-        record.set_dims(&self.dims());
+        let record = Record::of(self.element.dtype, &self.shape)?;
         record.set_data(self.array()?);
         Ok(record)
     }

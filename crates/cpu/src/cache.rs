@@ -135,6 +135,10 @@ impl DeviceTensor for Cache {
     fn download(&self) -> LocalFuture<'_, Result<Tensor>> {
         Box::pin(std::future::ready(self.to_tensor()))
     }
+
+    fn is_shareable(&self) -> bool {
+        true
+    }
 }
 
 #[test]

@@ -26,7 +26,7 @@ impl Weights {
             return Ok(packed.clone());
         }
         let mut planner = Planner::default();
-        let view = planner.constant(source);
+        let view = planner.constant(&source.loaded()?);
         let view = packing.apply(&mut planner, &view)?;
         let packed = planner.finish(vec![view], &[])?.evaluate()?.remove(0);
         known.push((form, packed.clone()));

@@ -4,7 +4,7 @@
 use crate::placement::Placer;
 use crate::program::{Loader, Program, Shared};
 use std::rc::Rc;
-use weft_graph::{Backend, Context, Datum, Graph, LocalFuture, Result, Want, error};
+use weft_graph::{Backend, Context, Datum, Graph, LocalFuture, Result, Want, error, pin_lazy_constants};
 
 /// Each placing reads the whole model, so a backend that declines this often in one run gets no more work.
 const MAX_REFUSALS: usize = 12;
@@ -133,8 +133,9 @@ impl Runner {
         self.placer.forget();
         self.revision += 1;
         let (placer, refusals) = (&mut self.placer, &mut self.shared.refusals);
-        self.program =
-            Some(Program::new(graph, &mut Loader { placer, weights: Default::default(), refusals }, context)?);
+        let program = Program::new(graph, &mut Loader { placer, weights: Default::default(), refusals }, context)?;
+        pin_lazy_constants()?;
+        self.program = Some(program);
         Ok(())
     }
 

@@ -5,10 +5,9 @@ use crate::placement::Placement;
 use crate::program::on_host;
 use crate::runner::Runner;
 use std::rc::Rc;
-use weft_graph::hash::HashSet;
 use weft_graph::rewrite::{Level, optimize};
 use weft_graph::{Backend, Context, DType, Datum, DeviceTensor, LocalFuture, Monitor, Operand, Origin, Result};
-use weft_graph::{Graph, Tensor, Want, ensure};
+use weft_graph::{Error, Graph, Tensor, Want, ensure};
 use weft_onnx::Model;
 use weft_ops::{Files, Imported, Port, PortDim, import};
 
@@ -26,6 +25,8 @@ pub type Reload = Rc<dyn Fn() -> LocalFuture<'static, Result<Imported>>>;
 #[derive(Clone)]
 pub enum Destination {
     Host,
+    /// Wherever it is computed, so that a KV cache on the CPU grows in place.
+    Anywhere,
     /// In a new tensor of this backend's.
     Device(Rc<dyn Backend>),
     /// In the caller's tensor, which this backend holds.
@@ -64,6 +65,9 @@ impl Session {
         level: Level,
         backends: &[Rc<dyn Backend>],
     ) -> Result<Session> {
+        if backends.is_empty() {
+            return Session::from_imported(imported, level);
+        }
         let (mut session, graph) = Session::unplaced(imported, level)?;
         session.source = Some((reload.clone(), level));
         let load_graph = Box::new(move || Box::pin(load_graph(reload.clone(), level)) as _);
@@ -93,7 +97,12 @@ impl Session {
         self.placements().into_iter().map(|placement| placement.origin).collect()
     }
 
-    /// The same nodes, with where each runs now.
+    /// Every node of the model, in order.
+    pub fn origins(&self) -> &[Origin] {
+        &self.origins
+    }
+
+    /// The nodes that do work, with where each runs now.
     pub fn placements(&self) -> Vec<Placement<'_>> {
         self.runner.placer.report(&self.origins)
     }
@@ -110,28 +119,13 @@ impl Session {
 
     /// Takes one feed for each input, in order, and gives the outputs that `fetches` index.
     pub async fn run(&mut self, feeds: Vec<Tensor>, fetches: &[usize], monitor: &dyn Monitor) -> Result<Vec<Tensor>> {
-        on_host(self.run_resident(feeds.into_iter().map(Datum::Host).collect(), fetches, Want::Host, monitor).await?)
-            .await
+        let fetches: Vec<_> = fetches.iter().map(|&fetch| (fetch, Destination::Host)).collect();
+        on_host(self.run_to(feeds.into_iter().map(Datum::Host).collect(), &fetches, monitor).await?).await
     }
 
-    /// The same, with each result where it was computed. With `Want::Device`, a KV cache on the CPU grows in place.
-    pub async fn run_resident(
-        &mut self,
-        feeds: Vec<Datum>,
-        fetches: &[usize],
-        want: Want,
-        monitor: &dyn Monitor,
-    ) -> Result<Vec<Datum>> {
-        let feeds = self.accept(feeds)?;
-        let mut wants = vec![Want::Nothing; self.outputs.len()];
-        fetches.iter().for_each(|&fetch| wants[fetch] = want.clone());
-        let outputs = self.runner.run(feeds, &wants, Context { origins: &self.origins, monitor }).await?;
-        Ok(fetches.iter().map(|&fetch| outputs[fetch].clone()).collect())
-    }
-
-    /// The same with feeds and results that may lie on devices. No two results share a device tensor, and none shares
-    /// one with a feed unless it is the destination.
-    pub async fn run_anywhere(
+    /// The same with feeds and results that may lie anywhere. Unless a device tensor is shareable, no two results share
+    /// it, and none shares it with a feed unless it is the destination.
+    pub async fn run_to(
         &mut self,
         feeds: Vec<Datum>,
         fetches: &[(usize, Destination)],
@@ -142,20 +136,21 @@ impl Session {
         for (fetch, destination) in fetches {
             wants[*fetch] = match destination {
                 Destination::Host => Want::Host,
-                Destination::Device(_) => Want::Device,
+                Destination::Anywhere | Destination::Device(_) => Want::Device,
                 Destination::Into(_, target) => Want::Into(target.clone()),
             };
         }
         let targets = wants.iter().filter_map(|want| if let Want::Into(target) = want { Some(target) } else { None });
         let fed = feeds.iter().filter_map(|feed| if let Datum::Device(tensor) = feed { Some(tensor) } else { None });
-        let mut taken: HashSet<*const ()> = fed.chain(targets).map(address).collect();
-        let context = Context { origins: &self.origins, monitor };
-        let outputs = self.runner.run(feeds.clone(), &wants, context).await?;
+        let mut taken: Vec<_> = fed.chain(targets).filter(|tensor| !tensor.is_shareable()).cloned().collect();
+        let outputs = self.runner.run(feeds, &wants, Context { origins: &self.origins, monitor }).await?;
         let mut results = Vec::with_capacity(fetches.len());
         for (fetch, destination) in fetches {
-            let result = deliver(outputs[*fetch].clone(), destination, &mut taken).await;
-            results
-                .push(result.map_err(|error| error.within(&format_args!("output \"{}\"", self.outputs[*fetch].name)))?);
+            let blame = |error: Error| error.within(&format_args!("output \"{}\"", self.outputs[*fetch].name));
+            results.push(match (outputs[*fetch].clone(), destination) {
+                (result, Destination::Anywhere) | (result @ Datum::Host(_), Destination::Host) => result,
+                (result, _) => Box::pin(deliver(result, destination, &mut taken)).await.map_err(blame)?,
+            });
         }
         Ok(results)
     }
@@ -189,12 +184,15 @@ async fn load_graph(reload: Reload, level: Level) -> Result<Graph> {
     optimize(imported.graph, level, &imported.origins)
 }
 
-fn address(tensor: &Rc<dyn DeviceTensor>) -> *const () {
-    Rc::as_ptr(tensor).cast()
+/// Whether `tensor` had no owner yet.
+fn claim(tensor: &Rc<dyn DeviceTensor>, taken: &mut Vec<Rc<dyn DeviceTensor>>) -> bool {
+    let is_free = !taken.iter().any(|other| Rc::ptr_eq(other, tensor));
+    taken.push(tensor.clone());
+    is_free
 }
 
 /// `taken` holds the device tensors that have an owner already.
-async fn deliver(mut result: Datum, destination: &Destination, taken: &mut HashSet<*const ()>) -> Result<Datum> {
+async fn deliver(mut result: Datum, destination: &Destination, taken: &mut Vec<Rc<dyn DeviceTensor>>) -> Result<Datum> {
     let (backend, target) = match destination {
         // Nothing can be left on a device that is gone for good.
         Destination::Device(backend) if backend.lost().is_none() => (backend, None),
@@ -213,7 +211,7 @@ async fn deliver(mut result: Datum, destination: &Destination, taken: &mut HashS
     if let Datum::Device(tensor) = &result {
         if !backend.holds(&**tensor) {
             result = Datum::Host(result.into_host().await?);
-        } else if target.map_or_else(|| taken.insert(address(tensor)), |target| address(target) == address(tensor)) {
+        } else if target.map_or_else(|| tensor.is_shareable() || claim(tensor, taken), |target| Rc::ptr_eq(target, tensor)) {
             return Ok(result);
         }
     }

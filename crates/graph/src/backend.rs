@@ -13,6 +13,14 @@ pub trait DeviceTensor: Any {
     fn dtype(&self) -> DType;
     fn shape(&self) -> &[usize];
     fn download(&self) -> LocalFuture<'_, Result<Tensor>>;
+
+    /// Whether it may stand for several results at once, because a caller who asks for its memory gets a copy.
+    fn is_shareable(&self) -> bool {
+        false
+    }
+
+    /// Leaves its memory to JavaScript's collector, since a caller may have kept that and dropped the tensor.
+    fn disown(&self) {}
 }
 
 impl dyn DeviceTensor {
@@ -124,7 +132,8 @@ pub trait Backend {
     /// nodes or shape arithmetic; a segment may still hold the last, which [`crate::Plans`] evaluates.
     fn declines(&self, node: &Node, graph: &Graph, origin: &Origin) -> Option<String>;
 
-    /// `graph` holds the only references to its weights, but for those that other segments share.
+    /// `graph` holds the only references to its weights, but for those that other segments share. Those that are lazy
+    /// and still alive afterwards are brought into memory.
     fn compile(&self, graph: Graph, context: Context) -> Attempt<Box<dyn DeviceSegment>>;
 
     /// Whether segments can read `tensor` where it lies.

@@ -1,5 +1,6 @@
 //! Dense row-major tensors in host memory.
 
+use crate::lazy::{Lazy, sample};
 use crate::{Buffer, DType, Result, checked_count, ensure, try_filled};
 use bytemuck::Pod;
 use std::hash::{Hash, Hasher};
@@ -8,6 +9,7 @@ use std::rc::{Rc, Weak};
 #[derive(Clone, Debug, PartialEq)]
 enum Storage {
     Bytes(Buffer),
+    Lazy(Rc<Lazy>),
     Strings(Vec<String>),
     Items(Vec<Tensor>),
 }
@@ -80,6 +82,10 @@ impl Tensor {
         Ok(Tensor { dtype: DType::String, shape: shape.to_vec(), storage: Rc::new(Storage::Strings(strings)) })
     }
 
+    pub(crate) fn from_lazy(dtype: DType, shape: &[usize], lazy: Rc<Lazy>) -> Tensor {
+        Tensor { dtype, shape: shape.to_vec(), storage: Rc::new(Storage::Lazy(lazy)) }
+    }
+
     /// A sequence or an optional.
     pub fn container(dtype: DType, items: Vec<Tensor>) -> Tensor {
         Tensor { dtype, shape: vec![items.len()], storage: Rc::new(Storage::Items(items)) }
@@ -139,13 +145,45 @@ impl Tensor {
         self.shape.iter().product()
     }
 
+    /// `bytes().len()`, without loading a lazy tensor.
+    pub fn byte_length(&self) -> usize {
+        match &*self.storage {
+            Storage::Lazy(lazy) => lazy.length,
+            _ => self.bytes().len(),
+        }
+    }
+
+    /// A quick hash of the bytes, for a key that is checked afterwards.
+    pub fn digest(&self) -> u64 {
+        match &*self.storage {
+            Storage::Lazy(lazy) => lazy.digest,
+            _ => sample(self.bytes().len(), &|start, word| word.copy_from_slice(&self.bytes()[start..][..word.len()])),
+        }
+    }
+
+    pub(crate) fn pending(&self) -> Option<&Lazy> {
+        match &*self.storage {
+            Storage::Lazy(lazy) if lazy.is_pending() => Some(lazy),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn buffer(&self) -> Option<&Buffer> {
+        match &*self.storage {
+            Storage::Bytes(buffer) => Some(buffer),
+            Storage::Lazy(lazy) => lazy.buffer(),
+            _ => None,
+        }
+    }
+
     pub fn identity(&self) -> Identity {
         Identity(Rc::downgrade(&self.storage))
     }
 
     /// Whether writing to this tensor would first copy it.
     pub fn is_shared(&self) -> bool {
-        Rc::strong_count(&self.storage) > 1
+        Rc::strong_count(&self.storage) > 1 || matches!(*self.storage, Storage::Lazy(_))
     }
 
     /// The same elements under another shape.
@@ -157,17 +195,14 @@ impl Tensor {
 
     /// The same bytes as elements of another type.
     pub fn reinterpreted(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-        let fits = dtype.is_plain() && checked_count(shape, dtype.width())? * dtype.width() == self.bytes().len();
+        let fits = dtype.is_plain() && checked_count(shape, dtype.width())? * dtype.width() == self.byte_length();
         ensure!(fits, "cannot read {} {:?} as {dtype} {shape:?}", self.dtype, self.shape);
         Ok(Tensor { dtype, shape: shape.to_vec(), storage: self.storage.clone() })
     }
 
     /// The elements' memory, read as `T`; empty for strings and containers.
     pub fn view<T: Pod>(&self) -> &[T] {
-        match &*self.storage {
-            Storage::Bytes(buffer) => buffer.view(),
-            _ => &[],
-        }
+        self.buffer().map_or(&[], Buffer::view)
     }
 
     pub fn view_mut<T: Pod>(&mut self) -> &mut [T] {
@@ -217,6 +252,9 @@ impl Tensor {
     }
 
     fn storage_mut(&mut self) -> &mut Storage {
+        if let Storage::Lazy(lazy) = &*self.storage {
+            self.storage = Rc::new(Storage::Bytes(lazy.buffer().cloned().unwrap_or_default()));
+        }
         Rc::make_mut(&mut self.storage)
     }
 }

@@ -7,7 +7,6 @@ mod flat;
 mod model;
 mod ort;
 mod proto;
-mod scout;
 mod sniff;
 mod source;
 mod wire;
@@ -19,8 +18,7 @@ use std::fmt;
 use std::rc::Rc;
 
 pub use file::{MAX_NESTING, MAX_STRUCTURE_BYTES};
-pub use model::{Attribute, AttributeValue, Data, Dim, Function, Graph, Model, Node, Opset, Tensor, Type, ValueInfo};
-pub use scout::{LARGE_WEIGHTS, Scout};
+pub use model::{Attribute, AttributeValue, Data, Dim, Function, Graph, Metadata, Model, Node, Opset, Tensor, Type, ValueInfo};
 pub use source::{Bytes, Source};
 pub use wire::read_varints;
 

@@ -1,16 +1,28 @@
-//! A model as its file describes it, whichever the format. Only what affects results is kept, and nothing is
-//! checked beyond the encoding.
+//! A model as its file describes it, whichever the format. Only its metadata and what affects results are
+//! kept, and nothing is checked beyond the encoding.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-use crate::{Bytes, LARGE_WEIGHTS};
+use crate::Bytes;
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     pub opsets: Vec<Opset>,
     pub graph: Graph,
     pub functions: Vec<Function>,
+    pub metadata: Metadata,
+}
+
+/// What a model says of itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metadata {
+    pub producer_name: String,
+    pub producer_version: String,
+    pub domain: String,
+    pub description: String,
+    pub version: i64,
+    /// Keys and values.
+    pub custom: Vec<(String, String)>,
 }
 
 /// The version of a domain's operators. The default domain, `ai.onnx`, is always spelled as the empty string.
@@ -22,6 +34,7 @@ pub struct Opset {
 
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
+    pub name: String,
     pub nodes: Vec<Node>,
     pub initializers: Vec<Tensor>,
     pub inputs: Vec<ValueInfo>,
@@ -131,8 +144,7 @@ pub enum Data {
     },
 }
 
-/// For each file, the length that is stated at each offset, or else zero.
-type Found<'a> = BTreeMap<&'a str, BTreeMap<u64, u64>>;
+type Found<'a> = BTreeSet<&'a str>;
 
 impl Tensor {
     pub(crate) fn sparse(values: Tensor, indices: Tensor, dims: Vec<i64>) -> Tensor {
@@ -142,9 +154,7 @@ impl Tensor {
 
     fn locations<'a>(&'a self, found: &mut Found<'a>) {
         match &self.data {
-            Data::External { location, offset, length } => {
-                found.entry(location).or_default().insert(*offset, length.unwrap_or(0));
-            }
+            Data::External { location, .. } => drop(found.insert(location)),
             Data::Sparse { values, indices } => {
                 values.locations(found);
                 indices.locations(found);
@@ -172,17 +182,14 @@ impl Graph {
 }
 
 impl Model {
-    /// The distinct files that hold the model's external data, named as the model names them, and where in each its
-    /// large weights lie, in order.
-    pub fn external_files(&self) -> Vec<(String, Vec<Range<u64>>)> {
+    /// The distinct files that hold the model's external data, named as the model names them.
+    pub fn external_files(&self) -> Vec<String> {
         let mut found = Found::new();
         self.graph.locations(&mut found);
         for function in &self.functions {
             function.body.locations(&mut found);
             function.defaults.iter().for_each(|attribute| attribute.locations(&mut found));
         }
-        let large =
-            |(offset, length): (u64, u64)| (length >= LARGE_WEIGHTS).then(|| offset..offset.saturating_add(length));
-        found.into_iter().map(|(name, listed)| (name.into(), listed.into_iter().filter_map(large).collect())).collect()
+        found.into_iter().map(String::from).collect()
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use crate::file::{File, Nesting};
 use crate::flat::Table;
 use crate::{
-    Attribute, AttributeValue, Data, Dim, Graph, Model, Node, Opset, Result, Tensor, Type, ValueInfo, canonical_domain,
+    Attribute, AttributeValue, Data, Dim, Graph, Metadata, Model, Node, Opset, Result, Tensor, Type, ValueInfo, canonical_domain,
 };
 
 /// Bytes 4 to 8 of the file.
@@ -25,7 +25,16 @@ pub(crate) fn model(file: &mut File) -> Result<Model> {
     let session = Table(file.follow(0)?);
     let model = file.required_child(session, 1)?;
     let main = file.required_child(model, 7)?;
-    Ok(Model { opsets: file.children(model, 1, opset)?, graph: graph(file, main)?, functions: Vec::new() })
+    let metadata = Metadata {
+        producer_name: file.label(model, 2)?,
+        producer_version: file.label(model, 3)?,
+        domain: file.label(model, 4)?,
+        // The converter writes this for a model that states none.
+        version: Some(int64(file, model, 5)?).filter(|&version| version != i64::MAX).unwrap_or(0),
+        description: file.label(model, 6)?,
+        custom: file.children(model, 9, |file, entry| Ok((file.label(entry, 0)?, file.label(entry, 1)?)))?,
+    };
+    Ok(Model { opsets: file.children(model, 1, opset)?, graph: graph(file, main)?, functions: Vec::new(), metadata })
 }
 
 fn opset(file: &mut File, table: Table) -> Result<Opset> {
@@ -39,6 +48,7 @@ fn graph(file: &mut File, table: Table) -> Result<Graph> {
     let values: HashMap<String, Table> =
         file.children(table, 1, |file, value| Ok((file.label(value, 0)?, value)))?.into_iter().collect();
     let graph = Graph {
+        name: String::new(),
         nodes: file.children(table, 2, node)?,
         initializers,
         inputs: ports(file, table, 5, &values)?,

@@ -22,11 +22,17 @@ pub(crate) fn model(file: &mut File) -> Result<Model> {
     while let Some(field) = file.field(&mut message)? {
         match field.number {
             1 => ir_version = file.int(field)?,
+            2 => model.metadata.producer_name = file.string(field)?,
+            3 => model.metadata.producer_version = file.string(field)?,
+            4 => model.metadata.domain = file.string(field)?,
+            5 => model.metadata.version = file.int(field)?,
+            6 => model.metadata.description = file.string(field)?,
             7 => {
                 graph(file, field.span()?, &mut model.graph)?;
                 has_graph = true;
             }
             8 => push(file, field, &mut model.opsets, opset)?,
+            14 => push(file, field, &mut model.metadata.custom, entry)?,
             25 => push(file, field, &mut model.functions, function)?,
             _ => {}
         }
@@ -82,6 +88,7 @@ fn graph(file: &mut File, mut message: Span, graph: &mut Graph) -> Result<()> {
     while let Some(field) = file.field(&mut message)? {
         match field.number {
             1 => push(file, field, &mut graph.nodes, node)?,
+            2 => graph.name = file.string(field)?,
             5 => push(file, field, &mut graph.initializers, tensor)?,
             11 => push(file, field, &mut graph.inputs, value_info)?,
             12 => push(file, field, &mut graph.outputs, value_info)?,

@@ -1,9 +1,8 @@
 //! Where a model's bytes live.
 //!
 //! A file may stay outside WebAssembly memory, which never shrinks. The readers therefore note where weights lie,
-//! and each is later copied once, straight into its tensor.
+//! and each is read only when it is needed.
 
-use std::any::Any;
 use std::fmt;
 use std::rc::Rc;
 
@@ -12,8 +11,8 @@ pub trait Source {
     fn size(&self) -> u64;
     /// Fills `into` from `offset`. Callers check the bounds.
     fn read(&self, offset: u64, into: &mut [u8]);
-    /// What holds exactly this range, if that may serve in place of a copy.
-    fn resident(&self, _offset: u64, _size: u64) -> Option<&dyn Any> {
+    /// A source that serves this range, at the same offsets, and lets the rest be freed.
+    fn narrowed(&self, _offset: u64, _size: u64) -> Option<Rc<dyn Source>> {
         None
     }
 }
@@ -41,6 +40,12 @@ impl Bytes {
     pub fn range(source: &Rc<dyn Source>, offset: u64, size: u64) -> Option<Bytes> {
         (offset.checked_add(size)? <= source.size()).then(|| Bytes { source: source.clone(), offset, size })
     }
+
+    /// The same bytes, holding on to as little else of the source as it allows.
+    pub fn detached(&self) -> Bytes {
+        let source = self.source.narrowed(self.offset, self.size).unwrap_or_else(|| self.source.clone());
+        Bytes { source, ..*self }
+    }
 }
 
 impl Source for Bytes {
@@ -50,10 +55,6 @@ impl Source for Bytes {
 
     fn read(&self, offset: u64, into: &mut [u8]) {
         self.source.read(self.offset + offset, into);
-    }
-
-    fn resident(&self, offset: u64, size: u64) -> Option<&dyn Any> {
-        self.source.resident(self.offset + offset, size)
     }
 }
 

@@ -152,28 +152,7 @@ fn external_files_are_found_wherever_they_are_used() {
     let graph = Graph::default().initializer(external("a.bin")).initializer(external("a.bin"));
     let model = Model::new(17, graph.node(Node::new("If", &[], &[]).with("then_branch", branch)));
     let files = read(model.to_onnx()).unwrap().external_files();
-    assert_eq!(files, [("a.bin".into(), vec![]), ("sub/b.bin".into(), vec![])]);
-}
-
-#[test]
-fn a_scout_finds_large_weights_however_the_file_is_cut() {
-    let weights = |name: &str, byte: u8, count: usize| Tensor::raw(name, FLOAT, &[count as i64], vec![byte; 4 * count]);
-    let branch = Graph::default().initializer(weights("inner", 2, 6000)).output("inner");
-    let graph = Graph::default()
-        .node(Node::new("Constant", &[], &["c"]).with("value", weights("", 1, 5000)))
-        .node(Node::new("If", &["c"], &["y"]).with("then_branch", branch))
-        .initializer(weights("small", 9, 10))
-        .initializer(weights("large", 3, 7000));
-    let bytes = Model::new(17, graph).to_onnx();
-    for size in [1, 7, 4096, bytes.len()] {
-        let (mut scout, mut found) = (Scout::default(), Vec::new());
-        for (start, chunk) in (0..).step_by(size).zip(bytes.chunks(size)) {
-            found.extend(std::iter::from_fn(|| scout.next(Rc::new(chunk.to_vec()), start)));
-        }
-        let mut found: Vec<_> = found.iter().map(|range| &bytes[range.start as usize..range.end as usize]).collect();
-        found.sort();
-        assert!(found == [&[1; 20_000][..], &[2; 24_000], &[3; 28_000]], "in chunks of {size}");
-    }
+    assert_eq!(files, ["a.bin", "sub/b.bin"]);
 }
 
 #[test]

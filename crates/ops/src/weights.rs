@@ -1,11 +1,10 @@
-//! Reads a model's stored tensors, each once and straight into its place. Lengths are checked before anything is
+//! Reads a model's stored tensors, each once, and the large ones lazily. Lengths are checked before anything is
 //! allocated, so a small file cannot ask for much memory.
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::rc::Rc;
 use weft_graph::hash::HashMap;
-use weft_graph::{DType, Result, Tensor, bail, checked_count, ensure, error, try_collect, try_filled};
+use weft_graph::{DType, MIN_LAZY_BYTES, Result, Tensor, bail, checked_count, ensure, error, try_collect, try_filled};
 use weft_onnx::{Bytes, Data, Source, read_varints};
 
 /// External data, by the location that the model gives.
@@ -40,11 +39,9 @@ impl<'m> Weights<'m> {
         let raw = |bytes: &Bytes| {
             let size = bytes.size();
             ensure!(size == needed, "it holds {size} bytes, but {dtype} of shape {shape:?} takes {needed}");
-            let is_plain = dtype.bits() >= 8 && dtype != DType::Bool;
-            if let Some(resident) =
-                bytes.resident(0, size).and_then(<dyn Any>::downcast_ref::<Tensor>).filter(|_| is_plain)
-            {
-                return resident.reinterpreted(dtype, &shape);
+            if dtype.bits() >= 8 && dtype != DType::Bool && size >= MIN_LAZY_BYTES as u64 {
+                let bytes = bytes.detached();
+                return Tensor::in_file(dtype, &shape, Box::new(move |offset, into| bytes.read(offset as u64, into)));
             }
             filled(dtype, &shape, needed as usize, &|into| {
                 bytes.read(0, into);

@@ -72,7 +72,7 @@ impl ModelFile {
         }
         let bytes = Rc::new(bytes);
         let external_files = weft_onnx::parse(bytes.clone())?.external_files();
-        Ok(ModelFile { external_files: external_files.into_iter().map(|(location, _)| location).collect(), bytes })
+        Ok(ModelFile { external_files, bytes })
     }
 
     #[wasm_bindgen(js_name = externalFiles)]

@@ -1,149 +1,118 @@
-// A model in this thread's wasm. The page uses it directly, and so does the proxy's worker.
+// A model in this thread's wasm, on its devices and the CPU. The page uses it directly, and so does the proxy's worker.
 import type * as Glue from '../../generated/core.js';
-import type { Core, HostTensor } from './core.js';
-import { failAfter, InternalError } from '../support/errors.js';
-import { type Held, type Stored, WorkingSet } from './resident.js';
+import { failAfter, thenCleanUp } from '../support/errors.js';
 import type { DeviceLocation } from '../tensor/tensor.js';
 import type { InferenceSession } from '../types/session.js';
-import { nextTask } from '../support/waiting.js';
+import type { Core, HostTensor } from './core.js';
+import { DeviceResult } from './device-result.js';
+import { type Stored, WorkingSet } from './resident.js';
+import { finish, Guard } from './task.js';
+import type * as Types from './types.js';
 
-export interface Description {
-  inputs: InferenceSession.ValueMetadata[];
-  outputs: InferenceSession.ValueMetadata[];
-  /** A node has a provider only if that is a device. */
-  nodes: { node: string; opType: string; provider?: string; reason?: string }[];
-}
+type Result = HostTensor | Stored | (Omit<HostTensor, 'data'> & { output: number });
 
-/** The options that the engine itself reads. */
-export type EngineOptions = Pick<InferenceSession.SessionOptions, 'graphOptimizationLevel' | 'freeDimensionOverrides'>;
-
-export type FileLoader = (locations: string[]) => Promise<Map<string, Uint8Array>>;
-
-/** What an output must look like. It is written into `data` or `resource` if there is one. */
-export type Target = Partial<HostTensor & OnDevice>;
-
-/** A tensor that a device engine reads or writes where it lies. */
-export interface OnDevice extends Omit<HostTensor, 'data'> {
-  location: DeviceLocation;
-  resource: unknown;
-  download?: () => Promise<HostTensor['data']>;
-  dispose?: () => void;
-}
-
-export interface Job {
-  /** One for each input, in order. */
-  feeds: (HostTensor | OnDevice | Held)[];
-  /** Indices of outputs. */
-  fetches: Uint32Array;
-  /** One for each fetch. */
-  targets: (Target | null)[] | undefined;
-  /** Milliseconds of work between turns of the event loop. */
-  slice: number;
-  isProfiled: boolean;
-  /** Whether large results are to stay in wasm memory. Only for an engine that `canKeep` them. */
-  keeps?: boolean;
-}
-
-/** One step of a run, with times in milliseconds. */
-export interface Step {
-  name: string;
-  opType: string;
-  kernel: string;
-  flops: number;
-  threads: number;
-  start: number;
-  end: number;
-}
-
-export interface Outcome {
-  outputs: ((HostTensor & Partial<OnDevice>) | Held)[];
-  steps?: Step[];
-}
-
-/** The signal is behind a getter because most runs end without needing one. */
-export interface Cancellable {
-  readonly signal: AbortSignal;
-}
-
-export interface Engine {
-  readonly description: Description;
-  /** Where its feeds and outputs may lie, besides plain memory. */
-  readonly locations?: readonly DeviceLocation[];
-  /** Whether it takes `Held` feeds, and can give such results. */
-  readonly canKeep?: boolean;
-  /** One at a time. */
-  run(job: Job, cancellable: Cancellable): Outcome | Promise<Outcome>;
-  findDifference?(
-    job: Pick<Job, 'feeds' | 'slice'>,
-    tolerance: Required<InferenceSession.Tolerance>,
-    cancellable: Cancellable,
-  ): Promise<InferenceSession.Difference | null>;
-  release(): void | Promise<void>;
-}
-
-/** One session's calls into the wasm. After a trap in one of them, the session makes no more. */
-export class Guard {
-  private failure?: InternalError;
-
-  constructor(private readonly core: Core) {}
-
-  /** For calls that free or stop something: after a trap there is nothing left for them to do. */
-  unlessFailed(work: () => void): void {
-    if (!this.failure) this.call(work);
-  }
-
-  call<T>(work: () => T): T {
-    const cause = this.failure;
-    if (cause) throw new Error(`The session was lost to an earlier error (${cause.trap}): create it again.`, { cause });
-    try {
-      return this.core.call(work);
-    } catch (error) {
-      if (error instanceof InternalError) this.failure = error;
-      throw error;
-    }
-  }
-}
-
-/** A parsed model with its external data. */
-export async function parseModel(core: Core, bytes: Uint8Array, load: FileLoader) {
-  const model = core.call(({ Model }) => new Model(bytes));
+/** A parsed model with its external data. Unless it `mayUseUp` its files, they stay whole. */
+export async function parseModel(core: Core, files: Types.ModelFiles, mayUseUp: boolean): Promise<Glue.Model> {
+  const { chunks, isOwned } = await files.main();
+  const model = core.call(({ Model }) => new Model(chunks, isOwned && mayUseUp));
   try {
-    const locations = core.call(() => model.externalFiles());
-    const files = locations.length > 0 ? [...(await load(locations))] : [];
-    for (const [location, file] of files) core.call(() => model.addFile(location, file));
-    return { model, files };
+    const [locations, parts] = core.call(() => [model.externalFiles(), model.neededParts()]);
+    const [external] = await Promise.all([locations.length ? files.external(locations) : [], core.load(parts)]);
+    for (const [location, file] of external) {
+      core.call(() => model.addFile(location, file.chunks, file.isOwned && mayUseUp));
+    }
+    return model;
   } catch (error) {
     failAfter(() => model.free(), error);
   }
 }
 
-export class LocalEngine implements Engine {
-  readonly canKeep = true;
-  readonly description: Description;
+/** The devices of a session that is about to be made. */
+export class Devices {
+  readonly configs: Types.DeviceConfig[] = [];
+  readonly opened: Glue.Devices;
+  hasSoftwareGpu = false;
+
+  constructor(readonly core: Core) {
+    this.opened = core.call(({ Devices }) => new Devices());
+  }
+
+  /** Rejects if the device is unavailable. `flags` stands for `env.webgpu`. */
+  async add(config: Types.DeviceConfig, flags: object): Promise<void> {
+    const { core } = this;
+    await core.load([config.name === 'webgpu' ? 'webgpu' : 'webnn']);
+    const started = core.call(() => this.opened.add(config, flags));
+    if (await finish<boolean>(core, started)) this.hasSoftwareGpu = true;
+    this.configs.push(config);
+  }
+
+  /** Frees them after `work`, which leaves them to any session that it has made. */
+  during<T>(work: Promise<T>): Promise<T> {
+    return thenCleanUp(work, () => this.core.call(() => this.opened.free()));
+  }
+}
+
+export class LocalEngine implements Types.Engine {
+  readonly isLocal = true;
+  readonly loaded: Types.Loaded;
+  private readonly workingSet: WorkingSet;
 
   private constructor(
+    private readonly core: Core,
     private readonly guard: Guard,
     private readonly session: Glue.InferenceSession,
-    private readonly workingSet: WorkingSet,
+    metadata: InferenceSession.ModelMetadata,
   ) {
-    this.description = this.call(() => session.describe());
+    const [description, locations] = guard.call(() => [session.describe(), session.locations() as DeviceLocation[]]);
+    this.loaded = { description, metadata, locations };
+    this.workingSet = new WorkingSet(core.residents);
   }
 
-  static async open(core: Core, bytes: Uint8Array, options: EngineOptions, load: FileLoader): Promise<LocalEngine> {
-    return LocalEngine.from(core, (await parseModel(core, bytes, load)).model, options);
+  static async open(devices: Devices, files: Types.ModelFiles, options: Types.EngineOptions): Promise<LocalEngine> {
+    // A node that is to be kept on the CPU must not be fused into another.
+    const forced = new Set(devices.configs.flatMap((config) => config.forceCpuNodeNames ?? []));
+    const found = ({ loaded }: LocalEngine) =>
+      loaded.description.nodes.filter(({ node, provider }) => provider && forced.has(node)).length;
+    const fused = await LocalEngine.load(devices, files, options, forced.size === 0);
+    if (forced.size === 0 || found(fused) >= forced.size) return fused;
+    const basic = { ...options, graphOptimizationLevel: 'basic' as const };
+    const plain = await LocalEngine.load(devices, files, basic, true).catch(() => fused);
+    const [kept, spare] = found(plain) > found(fused) ? [plain, fused] : [fused, plain];
+    if (spare !== kept) spare.release();
+    return kept;
   }
 
-  static from(core: Core, model: Glue.Model, options: EngineOptions): LocalEngine {
-    const session = core.call(({ InferenceSession }) => InferenceSession.create(model, options));
-    return new LocalEngine(new Guard(core), session, new WorkingSet(core.residents));
+  private static async load(
+    { core, opened }: Devices,
+    files: Types.ModelFiles,
+    options: Types.EngineOptions,
+    mayUseUp: boolean,
+  ): Promise<LocalEngine> {
+    const [guard, reread] = [new Guard(core), parseModel.bind(null, core, files, true)];
+    const model = await parseModel(core, files, mayUseUp);
+    const metadata = core.call(() => model.metadata());
+    metadata.customMetadata = Object.fromEntries(metadata.customMetadata);
+    const started = core.call(({ InferenceSession }) => InferenceSession.create(model, options, opened, reread));
+    return new LocalEngine(core, guard, await finish<Glue.InferenceSession>(guard, started), metadata);
   }
 
   /** A run that ends within its first slice makes no promise. */
-  run(job: Job, cancellable: Cancellable): Outcome | Promise<Outcome> {
+  run(job: Types.Job, cancellable: Types.Cancellable): Types.Outcome | Promise<Types.Outcome> {
     const { fetches, targets, slice, isProfiled, keeps = false } = job;
-    const feeds = this.workingSet.admit(job.feeds);
-    const outputs = this.call(() => this.session.run(feeds, fetches, targets, slice, isProfiled, keeps));
-    return outputs ? this.finish(job, outputs) : this.continue(job, cancellable.signal);
+    const feeds = this.records(job.feeds);
+    const started = this.guard.call(() => this.session.run(feeds, fetches, targets, slice, isProfiled, keeps));
+    if (Array.isArray(started)) return this.outcome(job, started);
+    return this.perform<Result[]>(started, cancellable.signal).then((results) => this.outcome(job, results));
+  }
+
+  async findDifference({ feeds, absolute, relative, slice }: Types.Comparison, { signal }: Types.Cancellable) {
+    const records = this.records(feeds);
+    const started = this.guard.call(() => this.session.findDifference(records, absolute, relative, slice));
+    return this.perform<InferenceSession.Difference | null>(started, signal);
+  }
+
+  async memoryUsage(): Promise<InferenceSession.MemoryUsage> {
+    return { wasm: this.core.memory.buffer.byteLength, device: this.guard.call(() => this.session.deviceBytes()) };
   }
 
   release(): void {
@@ -151,22 +120,34 @@ export class LocalEngine implements Engine {
     this.workingSet.clear();
   }
 
-  private async continue(job: Job, signal: AbortSignal): Promise<Outcome> {
-    for (;;) {
-      await nextTask();
-      if (signal.aborted) this.call(() => this.session.cancel());
-      signal.throwIfAborted();
-      const outputs = this.call(() => this.session.resume());
-      if (outputs) return this.finish(job, outputs);
-    }
+  /** Feeds as the core takes them. */
+  private records(feeds: Types.Job['feeds']): object[] {
+    return this.workingSet.admit(feeds).map((feed) => {
+      if (!('result' in feed)) return feed;
+      const { type, dims, result } = feed;
+      const output = result.keyFor(this.core, feed);
+      if (output !== undefined) return { output };
+      return { type, dims, location: result.location, resource: result.resource, dataType: type };
+    });
   }
 
-  private finish({ isProfiled }: Job, results: (HostTensor | Stored)[]): Outcome {
-    const outputs = results.map((result) => ('storage' in result ? this.workingSet.adopt(result) : result));
-    return { outputs, steps: isProfiled ? this.call(() => this.session.takeSteps()) : undefined };
+  private perform<T>(started: T | Glue.Task, signal: AbortSignal): Promise<T> {
+    const cancel = () => this.guard.unlessFailed(() => this.session.cancel());
+    if (signal.aborted) cancel();
+    signal.addEventListener('abort', cancel);
+    return finish<T>(this.guard, started).finally(() => signal.removeEventListener('abort', cancel));
   }
 
-  private call<T>(work: () => T): T {
-    return this.guard.call(work);
+  private outcome({ isProfiled, targets }: Types.Job, results: Result[]): Types.Outcome {
+    const { guard, session } = this;
+    const outputs = results.map((result, index) => {
+      if ('storage' in result) return this.workingSet.adopt(result);
+      if (!('output' in result)) return result;
+      const { type, dims, output } = result;
+      return { type, dims: [...dims], result: new DeviceResult(this.core, output, targets![index]!.location!, result) };
+    });
+    const steps = isProfiled ? guard.call(() => session.takeSteps()) : undefined;
+    const description = this.loaded.locations.length > 0 ? guard.call(() => session.describe()) : undefined;
+    return { outputs, steps, description };
   }
 }

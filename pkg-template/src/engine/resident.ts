@@ -10,7 +10,7 @@ import type { Tensor } from '../types/tensor.js';
 const BUDGET = 16 * 2 ** 20;
 
 /** Some edge runtimes have none, and there the budget does all the work. */
-const Finalizer = globalThis.FinalizationRegistry as FinalizationRegistryConstructor | undefined;
+export const Finalizer = globalThis.FinalizationRegistry as FinalizationRegistryConstructor | undefined;
 
 /** How the core names a result: its `bytes` are equal shares from the start of each of its storage's `runs`. */
 export interface Stored extends Omit<HostTensor, 'data'> {
@@ -29,7 +29,8 @@ class Storage {
   evicted?: Uint8Array;
 
   constructor(
-    readonly home: Residents,
+    /** Gone once it is evicted, so that a result which is kept does not keep the instance. */
+    public home: Residents | undefined,
     readonly key: number,
     readonly runs: number,
     /** Unlike a key, never used again. */
@@ -38,7 +39,7 @@ class Storage {
 
   read(bytes: number): Uint8Array {
     const { evicted, runs } = this;
-    if (!evicted) return this.home.core.call(({ readStorage }) => readStorage(this.key, bytes));
+    if (!evicted) return this.home!.core.call(({ readStorage }) => readStorage(this.key, bytes));
     if (this.results === 1 && bytes === evicted.length) return evicted;
     const [copy, run, stride] = [new Uint8Array(bytes), bytes / runs, evicted.length / runs];
     for (let at = 0; at < runs; at++) copy.set(evicted.subarray(at * stride, at * stride + run), at * run);
@@ -46,7 +47,7 @@ class Storage {
   }
 
   leave(): void {
-    if (--this.results === 0) this.home.free(this);
+    if (--this.results === 0) this.home?.free(this);
   }
 }
 
@@ -61,7 +62,7 @@ export class Resident {
   ) {
     this.storage = storage;
     storage.results++;
-    storage.home.dropped?.register(this, storage.id, this);
+    storage.home?.dropped?.register(this, storage.id, this);
   }
 
   get data(): Tensor.DataType | undefined {
@@ -73,7 +74,7 @@ export class Resident {
   set data(array: Tensor.DataType | undefined) {
     const { storage } = this;
     [this.array, this.storage] = [array, undefined];
-    storage?.home.dropped?.unregister(this);
+    storage?.home?.dropped?.unregister(this);
     storage?.leave();
   }
 
@@ -90,7 +91,7 @@ export class Resident {
   storageFor(home: Residents, { type, dims }: Omit<HostTensor, 'data'>): Storage | undefined {
     const { storage, stored } = this;
     const isSame = type === stored.type && Array.isArray(dims) && dims.length === stored.dims.length;
-    const isHere = storage?.home === home && !storage.evicted;
+    const isHere = storage?.home === home;
     return isHere && isSame && stored.dims.every((length, axis) => length === dims[axis]) ? storage : undefined;
   }
 }
@@ -99,6 +100,9 @@ export class Resident {
 export interface Held extends Omit<HostTensor, 'data'> {
   resident: Resident;
 }
+
+/** Those that hold any storage. */
+const inUse = new Set<Residents>();
 
 /** The storages in one instance of the wasm. */
 export class Residents {
@@ -113,8 +117,14 @@ export class Residents {
 
   constructor(readonly core: Core) {}
 
+  /** Copies out every unread result. */
+  static evictAll(): void {
+    for (const home of [...inUse]) for (const storage of [...home.byId.values()]) home.evict(storage);
+  }
+
   find({ storage: key, runs }: Stored): Storage {
     const storage = this.byKey.get(key) ?? new Storage(this, key, runs, this.nextId++);
+    inUse.add(this);
     this.byKey.set(key, storage);
     this.byId.set(storage.id, storage);
     return storage;
@@ -134,8 +144,7 @@ export class Residents {
     }
     for (const oldest of this.idle) {
       if (this.idleBytes <= BUDGET) break;
-      oldest.evicted = this.core.call(({ readStorage }) => readStorage(oldest.key, oldest.bytes));
-      this.free(oldest);
+      this.evict(oldest);
     }
   }
 
@@ -143,7 +152,14 @@ export class Residents {
     if (!this.byId.delete(storage.id)) return;
     this.byKey.delete(storage.key);
     if (this.idle.delete(storage)) this.idleBytes -= storage.bytes;
+    if (this.byId.size === 0) inUse.delete(this);
     this.core.call(({ freeStorage }) => freeStorage(storage.key));
+  }
+
+  private evict(storage: Storage): void {
+    storage.evicted = this.core.call(({ readStorage }) => readStorage(storage.key, storage.bytes));
+    storage.home = undefined;
+    this.free(storage);
   }
 }
 

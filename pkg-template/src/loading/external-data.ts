@@ -67,7 +67,13 @@ function beside(model: Address | undefined, location: string): Address {
 /** Browsers fail requests when thousands are open, and some exporters write a file for each weight. */
 const PARALLEL_READS = 6;
 
-export type FileVisitor = (location: string, source: FileSource) => Promise<unknown>;
+/** A signed link's query may be good for the whole folder. */
+function withQueryOf(model: Address, file: Address): Address | undefined {
+  return !isPath(model) && toUrl(model).search ? new URL(toUrl(model).search, file) : undefined;
+}
+
+/** `signed` is where to ask if `source` is refused. */
+export type FileVisitor = (location: string, source: FileSource, signed?: Address) => Promise<unknown>;
 
 /**
  * Has `visit` read each of `locations`, a few at a time.
@@ -81,11 +87,15 @@ export async function eachExternalFile(
   visit: FileVisitor,
 ): Promise<void> {
   const find = indexOf(listed ?? []);
-  const waiting = locations.map((location) => ({ location, source: find(location) ?? beside(model, location) }));
+  const waiting = locations.map((location) => {
+    const given = find(location);
+    const source = given ?? beside(model, location);
+    return { location, source, signed: given ? undefined : withQueryOf(model!, source as Address) };
+  });
   async function drain(): Promise<void> {
     for (let next = waiting.pop(); next; next = waiting.pop()) {
       try {
-        await visit(next.location, next.source);
+        await visit(next.location, next.source, next.signed);
       } catch (cause) {
         waiting.length = 0;
         signal?.throwIfAborted();

@@ -1,15 +1,12 @@
 // Reading a file from wherever it is: the network, a Blob, memory, or Node's disk.
 import { classOf, isBlob, isBuffer, messageOf, show } from '../support/checks.js';
 import { bytesOf } from '../tensor/elements.js';
-import type { InferenceSession } from '../types/session.js';
+import { checkStatus, readBody, Receiver, type Transfer } from './body.js';
+import { join } from './chunks.js';
+import { download } from './download.js';
 
 export type Address = string | URL;
 export type FileSource = Address | Blob | Response | ArrayBufferView | ArrayBufferLike;
-
-export interface Transfer {
-  signal?: AbortSignal;
-  onProgress?: (progress: InferenceSession.Progress) => void;
-}
 
 const DISK_CHUNK_BYTES = 1 << 20;
 
@@ -54,77 +51,38 @@ async function naming<T>(address: Address, signal: AbortSignal | undefined, read
   }
 }
 
-function checkStatus(address: Address, response: Response): Response {
-  if (response.ok) return response;
-  throw new Error(`Could not load ${show(String(address))}: status ${response.status} ${response.statusText}`.trim());
-}
+export const isRemote = (address: Address): boolean => !isOnDisk(address) && !/^(blob|data):/i.test(String(address));
 
-export const fetchFile = async (address: Address, signal?: AbortSignal): Promise<Response> =>
-  checkStatus(address, await naming(address, signal, fetch(address, { signal })));
+export const fetchFile = (address: Address, signal?: AbortSignal): Promise<Response> =>
+  naming(address, signal, fetch(address, { signal }).then(checkStatus));
 
-/** A compressed response declares the length on the wire, which says nothing about the bytes that arrive. */
-const declaredLength = ({ headers }: Response): number | undefined =>
-  headers.has('content-encoding') ? undefined : Number(headers.get('content-length')) || undefined;
-
-type Sink = (chunk: Uint8Array) => void;
-
-/** Gives the number of bytes. */
-async function drain(response: Response, transfer: Transfer, sink: Sink): Promise<number> {
-  if (!response.body) return 0;
-  const [reader, total] = [response.body.getReader(), declaredLength(response)];
-  const cancel = () => void reader.cancel().catch(() => undefined);
-  transfer.signal?.addEventListener('abort', cancel);
-  try {
-    let loaded = 0;
-    for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      sink(next.value);
-      loaded += next.value.length;
-      // Another origin's encoding is hidden, so a length can turn out to be wrong.
-      if (loaded !== total) transfer.onProgress?.({ loaded, total: total && loaded < total ? total : undefined });
-    }
-    transfer.signal?.throwIfAborted();
-    return loaded;
-  } finally {
-    transfer.signal?.removeEventListener('abort', cancel);
-    cancel();
-  }
-}
-
-async function stream(source: Address | Blob | Response, transfer: Transfer, sink: Sink): Promise<number> {
+async function readDisk(address: Address, transfer: Transfer): Promise<Uint8Array[]> {
+  const file = await nodeFiles()!.open(isPath(address) ? address : new URL(address));
+  const receiver = new Receiver(transfer, (await file.stat()).size);
   const { signal } = transfer;
-  if (isBlob(source))
-    return drain(new Response(source, { headers: { 'content-length': `${source.size}` } }), transfer, sink);
-  if (isAddress(source) && isOnDisk(source)) {
-    const read = async () => {
-      const file = await nodeFiles()!.open(isPath(source) ? source : new URL(source));
-      const chunks = file.createReadStream({ highWaterMark: DISK_CHUNK_BYTES, signal });
-      for await (const chunk of chunks) sink(bytesOf(chunk));
-      return chunks.bytesRead;
-    };
-    return naming(source, signal, read());
-  }
-  const address = isAddress(source) ? source : source.url || 'the Response';
-  const response = isAddress(source) ? await fetchFile(source, signal) : checkStatus(address, source);
-  return naming(address, signal, drain(response, transfer, sink));
+  for await (const bytes of file.createReadStream({ highWaterMark: DISK_CHUNK_BYTES, signal })) receiver.push(bytes);
+  return receiver.finish();
 }
 
-/** Hands over a file's bytes as they arrive. */
-export async function streamFile(source: Address | Blob | Response, transfer: Transfer, sink: Sink): Promise<void> {
-  const loaded = await stream(source, transfer, sink);
-  transfer.onProgress?.({ loaded, total: loaded });
+async function readAddress(address: Address, transfer: Transfer): Promise<Uint8Array[]> {
+  if (isOnDisk(address)) return readDisk(address, transfer);
+  if (isRemote(address)) return download(toUrl(address).href, transfer);
+  return readBody(await fetch(address, { signal: transfer.signal }), transfer);
 }
 
-/** The bytes of a file. What is already in memory is viewed, not copied, and counts for no progress. */
-export async function readFile(source: FileSource, transfer: Transfer = {}): Promise<Uint8Array> {
-  if (isInMemory(source)) return viewOf(source);
-  const chunks: Uint8Array[] = [];
-  await streamFile(source, transfer, (chunk) => chunks.push(chunk));
-  const bytes = new Uint8Array(chunks.reduce((size, chunk) => size + chunk.length, 0));
-  // From the end, so that each chunk can be freed once it is copied.
-  for (let [end, chunk] = [bytes.length, chunks.pop()]; chunk; chunk = chunks.pop())
-    bytes.set(chunk, (end -= chunk.length));
-  return bytes;
+/** What is already in memory is viewed, not copied, and counts for no progress. */
+export async function readChunks(source: FileSource, transfer: Transfer): Promise<Uint8Array[]> {
+  if (isInMemory(source)) return [viewOf(source)];
+  if (isAddress(source)) return naming(source, transfer.signal, readAddress(source, transfer));
+  if (!isBlob(source)) return naming(source.url || 'the Response', transfer.signal, readBody(source, transfer));
+  const receiver = new Receiver(transfer, source.size);
+  const failure = await receiver.drain(new Response(source));
+  if (failure) throw new Error(`Could not read the file ${show((source as File).name ?? 'in the Blob')}: ${failure}`);
+  return receiver.finish();
 }
+
+export const readFile = async (source: FileSource, transfer: Transfer = {}): Promise<Uint8Array> =>
+  isInMemory(source) ? viewOf(source) : join(await readChunks(source, transfer));
 
 export const compileBytes = (bytes: Uint8Array): Promise<WebAssembly.Module> =>
   WebAssembly.compile(bytes as Uint8Array<ArrayBuffer>);

@@ -1,9 +1,14 @@
-// A model on its way in: read once however many providers try it, with one count of progress over all its files.
-import { checkAttached, classOf, isBlob, isBuffer, isCount, show, wrong } from '../support/checks.js';
-import { eachExternalFile, type FileVisitor } from './external-data.js';
-import { type Address, type FileSource, isAddress, isInMemory, readFile, type Transfer } from './files.js';
-import type { streamModel } from './intake.js';
+// A model on its way in: its files, read once however many providers try them, with one count of progress over all.
+import type { ModelFiles } from '../engine/types.js';
+import { checkAttached, classOf, isBlob, isBuffer, isCount, messageOf, show, wrong } from '../support/checks.js';
+import type { Log } from '../support/log.js';
 import type { InferenceSession } from '../types/session.js';
+import type { Transfer } from './body.js';
+import { ModelCache } from './cache.js';
+import { type FileBytes, join } from './chunks.js';
+import { eachExternalFile } from './external-data.js';
+import { type Address, type FileSource, isAddress, isInMemory } from './files.js';
+import { ModelFile, type Reading } from './model-file.js';
 
 const SOURCES = 'a URL or path, a Uint8Array, an ArrayBuffer, a Blob or a Response';
 
@@ -23,18 +28,33 @@ export function splitArguments(model: unknown, rest: unknown[]): [FileSource, un
   return [new Uint8Array(model, offset, length), options];
 }
 
-export class Model {
-  /** Set if only this thread's CPU engine may be asked to run it. */
-  streaming?: ReturnType<typeof streamModel>;
-  private reading?: Promise<Uint8Array>;
+/** How the core says that a file is not what it should be, unlike a model that it cannot run. */
+const BAD_FILE = /truncated|corrupt|not an ONNX model|holds no weights|file is empty/;
+
+export class Model implements ModelFiles, Reading {
+  readonly cache: ModelCache | undefined;
+  private readonly file: ModelFile;
+  private readonly externalFiles = new Map<string, ModelFile>();
+  private readonly address: Address | undefined;
+  private readonly fetch: Transfer['fetch'];
   private readonly progress = { loaded: 0, total: 0, unknown: 0 };
 
-  /** @param signal Ends every download once the session is made or has failed. */
+  /**
+   * `source` and `options` hold the caller's bytes, and are let go once the session is made.
+   * @param signal Ends every download if the session cannot be made.
+   */
   constructor(
-    readonly source: FileSource,
-    private readonly options: InferenceSession.SessionOptions,
+    private source: FileSource | undefined,
+    private options: InferenceSession.SessionOptions,
+    readonly mayReread: boolean,
     readonly signal: AbortSignal,
-  ) {}
+    log: Log,
+  ) {
+    this.address = isAddress(source) ? source : (source as Response).url || undefined;
+    this.cache = options.cache ? new ModelCache(options.cache, log.warn.bind(log)) : undefined;
+    this.fetch = options.fetch;
+    this.file = new ModelFile(source, this);
+  }
 
   /** The caller's bytes are read where they lie, and may be given away during any wait. */
   checkAttached(): void {
@@ -44,34 +64,47 @@ export class Model {
     }
   }
 
-  bytes(): Promise<Uint8Array> {
-    return (this.reading ??= readFile(this.source, this.transfer()));
+  main(): Promise<FileBytes> {
+    return this.file.read();
+  }
+
+  async external(locations: readonly string[]): Promise<Map<string, FileBytes>> {
+    const { externalFiles: known, options } = this;
+    const files = new Map<string, FileBytes>();
+    if (!this.source) {
+      for (const [location, file] of known) files.set(location, await file.read());
+      return files;
+    }
+    await eachExternalFile(locations, options.externalData, this.address, this.signal, async (location, ...from) => {
+      if (!known.has(location)) known.set(location, new ModelFile(from[0], this, from[1], this.file));
+      files.set(location, await known.get(location)!.read());
+    });
+    return files;
   }
 
   /** What a registered backend is given. It may know how to use an address that we could not read. */
   async addressOrBytes(): Promise<string | Uint8Array> {
-    return isAddress(this.source) ? String(this.source) : this.bytes();
+    if (isAddress(this.source) && !this.cache && !this.fetch) return String(this.source);
+    const { chunks, isOwned } = await this.main();
+    return isOwned ? join(chunks) : chunks[0];
   }
 
-  async externalData(locations: readonly string[]): Promise<Map<string, Uint8Array>> {
-    const files = new Map<string, Uint8Array>();
-    await this.eachExternalFile(locations, async (name, source) =>
-      files.set(name, await readFile(source, this.transfer())),
-    );
-    return files;
+  /** Once the session is made. If it `keeps` its files, they can be read again. */
+  settle(keeps: boolean): void {
+    [this.source, this.options] = [undefined, {}];
+    for (const file of [this.file, ...this.externalFiles.values()]) file.settle(keeps);
   }
 
-  eachExternalFile(locations: readonly string[], visit: FileVisitor): Promise<void> {
-    const { source } = this;
-    const address: Address | undefined = isAddress(source) ? source : (source as Response).url || undefined;
-    return eachExternalFile(locations, this.options.externalData, address, this.signal, visit);
+  /** Once the session has failed: an error page that was served as a file must not stay in the cache. */
+  async abandon(error: unknown): Promise<void> {
+    if (BAD_FILE.test(messageOf(error))) await this.cache?.discard();
   }
 
   /** Adds one more file to the count. */
   transfer(): Transfer {
-    const { signal, progress: sum } = this;
+    const { signal, fetch, progress: sum } = this;
     const report = this.options.onProgress;
-    if (!report) return { signal };
+    if (!report) return { signal, fetch };
     let counted = { loaded: 0, total: 0, unknown: 0 };
     const onProgress = ({ loaded, total }: InferenceSession.Progress): void => {
       const now = { loaded, total: total ?? 0, unknown: total === undefined ? 1 : 0 };
@@ -79,6 +112,6 @@ export class Model {
       counted = now;
       if (!signal.aborted) report({ loaded: sum.loaded, total: sum.unknown ? undefined : sum.total });
     };
-    return { signal, onProgress };
+    return { signal, fetch, onProgress };
   }
 }

@@ -3,7 +3,7 @@ import { messageOf, show } from '../support/checks.js';
 import type { HostTensor } from '../engine/core.js';
 import { thenCleanUp } from '../support/errors.js';
 import { startCore } from '../startup/start.js';
-import { type DeviceLocation, DEVICES, TensorRecord } from '../tensor/tensor.js';
+import { type DeviceLocation, DEVICES, deviceResultOf, TensorRecord } from '../tensor/tensor.js';
 import type { Tensor } from '../types/tensor.js';
 
 const FACTORIES = { 'gpu-buffer': 'fromGpuBuffer', 'ml-tensor': 'fromMLTensor', texture: 'fromTexture' } as const;
@@ -11,6 +11,8 @@ const FACTORIES = { 'gpu-buffer': 'fromGpuBuffer', 'ml-tensor': 'fromMLTensor', 
 export async function downloadFeed(name: string, feed: Tensor): Promise<HostTensor> {
   try {
     const { type, dims } = feed;
+    const result = deviceResultOf(feed);
+    if (result) return { type, dims, data: await result.download() };
     const location = feed.location as DeviceLocation;
     const resource: unknown = feed[DEVICES[location].member];
     // Another library's tensor keeps its download function to itself.

@@ -15,12 +15,16 @@ const asOurs = (tensor: Tensor): Tensor =>
 const metadataOf = (names: readonly string[], metadata: readonly InferenceSession.ValueMetadata[] | undefined) =>
   names.map((name, index): InferenceSession.ValueMetadata => metadata?.[index] ?? { name, isTensor: false });
 
-function adapt(handler: InferenceSessionHandler): Handler {
+function adapt(handler: InferenceSessionHandler, name: string): Handler {
   const { inputNames, outputNames } = handler;
   return {
     inputs: metadataOf(inputNames, handler.inputMetadata),
     outputs: metadataOf(outputNames, handler.outputMetadata),
-    nodes: handler.nodes ?? [],
+    nodes: (handler.nodes ?? []).map((node) => ({ provider: name, ...node })),
+    hasDevices: false,
+    // A backend has no way to tell these.
+    metadata: { producerName: '', producerVersion: '', graphName: '', domain: '', description: '', version: 0, customMetadata: {} },
+    memoryUsage: async () => ({ wasm: 0, device: 0 }),
 
     async run({ feeds, fetches, targets, options }: Run) {
       const names = Array.from(fetches, (index) => outputNames[index]);
@@ -56,10 +60,10 @@ export function registeredProvider(backend: Backend): Provider {
         starts.set(name, starting);
         starting.catch(() => starts.delete(name));
       }
-      return starts.get(name)!;
+      return starts.get(name)!.then(() => name);
     },
-    open: async (model, options) =>
-      adapt(await backend.createInferenceSessionHandler(await model.addressOrBytes(), options)),
+    open: async (model, options, _log, name: string) =>
+      adapt(await backend.createInferenceSessionHandler(await model.addressOrBytes(), options), name),
   };
   providers.set(backend, provider);
   return provider;

@@ -1,24 +1,25 @@
 // The registry of execution providers, and the walk down a session's list until one takes the model.
 import { isObject, messageOf, show, wrong } from '../support/checks.js';
-import type { Core } from '../engine/core.js';
-import { DEVICE_PROVIDERS, deviceProvider } from './device.js';
-import type { Description } from '../engine/engine.js';
-import { env } from '../startup/env.js';
-import { streamModel } from '../loading/intake.js';
-import { registeredProvider } from './registered.js';
-import type { Log } from '../support/log.js';
+import type { Description } from '../engine/types.js';
 import type { Model } from '../loading/model.js';
 import type { Run } from '../session/run.js';
+import type { Log } from '../support/log.js';
 import type { Backend } from '../types/backend.js';
 import type { InferenceSession } from '../types/session.js';
 import type { Tensor } from '../types/tensor.js';
-import { ignore } from '../support/waiting.js';
-import { wasmProvider } from './wasm.js';
+import { autoProvider } from './auto.js';
+import { builtInProvider, DEVICE_PROVIDERS } from './built-in.js';
+import { registeredProvider } from './registered.js';
 
 /** @internal A model that a provider has loaded. */
 export interface Handler {
   readonly inputs: readonly InferenceSession.ValueMetadata[];
   readonly outputs: readonly InferenceSession.ValueMetadata[];
+  readonly metadata: InferenceSession.ModelMetadata;
+  /** Whether it may need the model's files again. */
+  readonly hasDevices: boolean;
+  /** Why it runs where it does, if it had the choice. */
+  readonly reason?: string;
   /** A new list whenever nodes have moved between providers. */
   readonly nodes: Readonly<Description['nodes']>;
   /** A tensor for each fetch. */
@@ -28,6 +29,7 @@ export interface Handler {
     run: Run,
     tolerance: Required<InferenceSession.Tolerance>,
   ): Promise<InferenceSession.Difference | null | undefined>;
+  memoryUsage(): Promise<InferenceSession.MemoryUsage>;
   startProfiling(): void;
   endProfiling(): InferenceSession.TraceEvent[];
   release(): void | Promise<void>;
@@ -42,12 +44,14 @@ export interface Provider {
 }
 
 const BUILT_IN_PRIORITY = 10;
+const wasmProvider = builtInProvider();
 
 const registry = new Map<string, { provider: Provider; priority: number }>([
   ['wasm', { provider: wasmProvider, priority: BUILT_IN_PRIORITY }],
   ['cpu', { provider: wasmProvider, priority: BUILT_IN_PRIORITY }],
   // Only a session that lists a device gets one.
-  ...DEVICE_PROVIDERS.map((name) => [name, { provider: deviceProvider(), priority: -1 }] as const),
+  ...DEVICE_PROVIDERS.map((name) => [name, { provider: builtInProvider(), priority: -1 }] as const),
+  ['auto', { provider: autoProvider, priority: -1 }],
 ]);
 
 /**
@@ -87,22 +91,21 @@ export function providerNames({ executionProviders: listed }: InferenceSession.S
   return eligible.sort(([, a], [, b]) => b.priority - a.priority).map(([name]) => name);
 }
 
-/** @internal Lets the model download while the wasm compiles, if it is the engine that will be asked first. */
-export function prefetch(model: Model, names: string[], starting: Promise<Core>): void {
+/** @internal Whether the engine will be asked first, and whether anything but its CPU may be asked. */
+export function outlook(names: string[]): { isEngineFirst: boolean; mayReread: boolean } {
   const known = names.filter((name) => registry.has(name));
   const isCpu = (name: string) => registry.get(name)?.provider === wasmProvider;
-  if (known.length > 0 && known.every(isCpu) && !env.wasm.proxy) {
-    (model.streaming = streamModel(model, starting)).catch(ignore);
-  } else if (isCpu(known[0]) || DEVICE_PROVIDERS.includes(known[0])) {
-    model.bytes().catch(ignore);
-  }
+  return {
+    isEngineFirst: isCpu(known[0]) || ['auto', ...DEVICE_PROVIDERS].includes(known[0]),
+    mayReread: !known.every(isCpu),
+  };
 }
 
 /** @internal */
 export interface Choice {
   name: string;
   handler: Handler;
-  /** Why the providers before it did not take the model. */
+  /** Why the providers before it did not take the model, and why it chose as it did. */
   reason: string | undefined;
 }
 
@@ -137,7 +140,7 @@ export async function openModel(
       const handler = await provider.open(model, { ...options, executionProviders: own ?? [] }, log, started);
       for (const later of names.slice(position)) if (!registry.has(later)) drop(later, whyAbsent(later));
       log.verbose(`The execution provider ${show(name)} takes the model`);
-      return { name, handler, reason: reasons.join('; ') || undefined };
+      return { name, handler, reason: [...reasons, handler.reason].filter(Boolean).join('; ') || undefined };
     } catch (error) {
       model.signal.throwIfAborted();
       if (isStarted) {

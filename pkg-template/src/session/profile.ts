@@ -1,5 +1,5 @@
 // The engine's timings as Chrome trace events, which the Performance panel and Perfetto open.
-import type { Step } from '../engine/engine.js';
+import type { Step } from '../engine/types.js';
 import type { Env } from '../startup/env.js';
 import type { InferenceSession } from '../types/session.js';
 

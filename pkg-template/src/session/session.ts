@@ -4,9 +4,10 @@ import type { Core } from '../engine/core.js';
 import { checkExternalData } from '../loading/external-data.js';
 import { engineLog, type Log } from '../support/log.js';
 import { Model, splitArguments } from '../loading/model.js';
-import { type Choice, type Handler, openModel, prefetch, providerNames } from '../providers/registry.js';
+import { type Choice, type Handler, openModel, outlook, providerNames } from '../providers/registry.js';
 import { RunQueue } from './queue.js';
 import { type Run, Signature } from './run.js';
+import { stopAtShutdown } from './shutdown.js';
 import { applyEnv, startCore } from '../startup/start.js';
 import type { InferenceSession, WeftSession } from '../types/session.js';
 import type { Tensor } from '../types/tensor.js';
@@ -25,19 +26,26 @@ export class Session implements WeftSession {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly modelMetadata: InferenceSession.ModelMetadata;
   placement: readonly InferenceSession.NodePlacement[] = [];
-  private placed?: Handler['nodes'];
+  private placed: Handler['nodes'] = [];
+  private readonly reason: string | undefined;
+  /** These two go with `release`, so that a session which is kept does not keep the wasm's memory. */
+  private loaded?: Handler;
+  private core?: Core;
+  private readonly forget = stopAtShutdown(this);
   private readonly signature: Signature;
   private readonly queue: RunQueue;
   private releasing?: Promise<void>;
 
   /** @param core Checks the options of runs. A registered backend can do without, should the wasm not start. */
   private constructor(
-    private readonly choice: Choice,
-    private readonly core: Core | undefined,
+    { handler, reason }: Choice,
+    core: Core | undefined,
     private readonly log: Log,
   ) {
-    const { handler } = choice;
+    [this.loaded, this.core, this.reason] = [handler, core, reason];
+    this.modelMetadata = handler.metadata;
     this.inputMetadata = handler.inputs;
     this.outputMetadata = handler.outputs;
     this.inputNames = handler.inputs.map(({ name }) => name);
@@ -45,11 +53,11 @@ export class Session implements WeftSession {
     this.followPlacement();
     // Copies, since callers sort the public lists in place.
     this.signature = new Signature([...this.inputNames], [...this.outputNames]);
-    this.queue = new RunQueue((run) => {
-      // Unlike feeds, preallocated outputs cannot be copied while they wait.
-      if (run.targets) this.signature.checkAttached(run);
-      return handler.run(run);
-    });
+    this.queue = new RunQueue(this.execute.bind(this));
+  }
+
+  get nodes(): readonly InferenceSession.ModelNode[] {
+    return this.placed.map(({ node, opType, provider }) => ({ node, opType, ...(provider && { provider }) }));
   }
 
   /** transformers.js 2 and 3 free a session through this private member of onnxruntime-web's. */
@@ -61,39 +69,47 @@ export class Session implements WeftSession {
     const [file, given] = splitArguments(source, rest);
     const options: Options = { ...checkOptions('options', given as Options | undefined) };
     checkCallback('onProgress', options.onProgress);
+    checkCallback('fetch', options.fetch);
+    const { cache = false } = options;
+    if (typeof cache !== 'boolean' && (typeof cache !== 'string' || !cache)) {
+      throw wrong('cache', cache, "true, false or a cache's name");
+    }
     checkExternalData(options.externalData);
     const signal = checkSignal(options.signal);
 
-    const downloads = new AbortController();
-    const model = new Model(file, options, downloads.signal);
+    const [names, log] = [providerNames(options), engineLog.within(options.logId, options)];
+    const { isEngineFirst, mayReread } = outlook(names);
+    const loading = new AbortController();
+    const model = new Model(file, options, mayReread, loading.signal, log);
     model.checkAttached();
-    const opening = Session.open(model, options);
+    const stoppable = { stop: (reason: unknown) => loading.abort(reason) };
+    const forget = stopAtShutdown(stoppable);
+    // The model downloads while the wasm compiles.
+    if (isEngineFirst) model.main().catch(ignore);
+    const opening = Session.open(model, names, options, log);
     try {
-      return await untilAborted(opening, signal);
+      const session = await untilAborted(untilAborted(opening, signal), loading.signal);
+      model.settle(session.loaded!.hasDevices);
+      return session;
     } catch (error) {
-      downloads.abort(error);
-      opening
-        .then(
-          (session) => session.release(),
-          async () => (await model.streaming)?.parsed.free(),
-        )
-        .catch(ignore);
-      if (!signal?.aborted) model.checkAttached();
+      const wasCancelled = signal?.aborted || loading.signal.aborted;
+      stoppable.stop(error);
+      opening.then((session) => session.release()).catch(ignore);
+      if (wasCancelled) throw error;
+      model.checkAttached();
+      await model.abandon(error);
       throw error;
+    } finally {
+      forget();
     }
   }
 
-  private static async open(model: Model, options: Options): Promise<Session> {
+  private static async open(model: Model, names: string[], options: Options, log: Log): Promise<Session> {
     const start = performance.now();
-    const names = providerNames(options);
-    const starting = startCore();
-    prefetch(model, names, starting);
     let startFailure: unknown;
-    const core = await starting.catch((error: unknown) => void (startFailure = error));
+    const core = await startCore().catch((error: unknown) => void (startFailure = error));
     if (core) applyEnv(core);
-    const extra = core?.call(({ checkSessionOptions }) => checkSessionOptions(options)) ?? [];
-    const log = engineLog.within(options.logId, options);
-    logExtra(log, extra);
+    logExtra(log, core?.call(({ checkSessionOptions }) => checkSessionOptions(options)) ?? []);
 
     const choice = await openModel(model, names, options, log, startFailure);
     const session = new Session(choice, core, log);
@@ -113,6 +129,7 @@ export class Session implements WeftSession {
     const start = run.log.isVerbose ? performance.now() : undefined;
     const submitted = this.queue.submit(run);
     const outputs: Tensor[] = Array.isArray(submitted) ? submitted : await this.settle(run, submitted);
+    this.followPlacement();
     if (start !== undefined) run.log.verbose(`Ran in ${since(start)}`);
     return Object.fromEntries(outputs.map((output, index) => [this.outputMetadata[run.fetches[index]].name, output]));
   }
@@ -128,7 +145,7 @@ export class Session implements WeftSession {
     }
     let found: InferenceSession.Difference | null | undefined;
     await this.queue.submit(this.signature.parse(feeds, undefined, undefined, this.log), async (run) => {
-      found = await this.choice.handler.findDifference?.(run, { absolute, relative });
+      found = await this.loaded!.findDifference?.(run, { absolute, relative });
       return [];
     });
     if (found === undefined) throw new Error('findDifference needs a session whose provider is webgpu or webnn.');
@@ -137,19 +154,39 @@ export class Session implements WeftSession {
 
   release(): Promise<void> {
     return (this.releasing ??= this.queue.idle.then(async () => {
-      await this.choice.handler.release();
+      const handler = this.loaded!;
+      this.loaded = this.core = undefined;
+      this.forget();
+      await handler.release();
       this.log.verbose('Released');
     }));
   }
 
+  /** @internal */
+  stop(reason: Error): Promise<void> {
+    this.queue.cancelAll(reason);
+    return this.release();
+  }
+
+  async memoryUsage(): Promise<InferenceSession.MemoryUsage> {
+    this.checkAlive();
+    return this.loaded!.memoryUsage();
+  }
+
   startProfiling(): void {
     this.checkAlive();
-    this.choice.handler.startProfiling();
+    this.loaded!.startProfiling();
   }
 
   endProfiling(): InferenceSession.TraceEvent[] {
     this.checkAlive();
-    return this.choice.handler.endProfiling();
+    return this.loaded!.endProfiling();
+  }
+
+  private execute(run: Run): Tensor[] | Promise<Tensor[]> {
+    // Unlike feeds, preallocated outputs cannot be copied while they wait.
+    if (run.targets) this.signature.checkAttached(run);
+    return this.loaded!.run(run);
   }
 
   private async settle(run: Run, work: Promise<Tensor[]>): Promise<Tensor[]> {
@@ -159,20 +196,17 @@ export class Session implements WeftSession {
       // All that the platform says of a detached buffer, wherever it is met.
       if (error instanceof TypeError) this.signature.checkAttached(run);
       throw error;
-    } finally {
-      this.followPlacement();
     }
   }
 
   /** A device may hand nodes on during a run. */
   private followPlacement(): void {
-    const { name, handler, reason: earlier } = this.choice;
-    const { nodes } = handler;
-    if (nodes === this.placed) return;
+    const nodes = this.loaded?.nodes;
+    if (!nodes || nodes === this.placed) return;
     this.placed = nodes;
-    this.placement = nodes.map(({ node, opType, provider = name, reason: own }) => {
-      const reason = [earlier, own].filter(Boolean).join('; ');
-      return { node, opType, provider, ...(reason && { reason }) };
+    this.placement = nodes.flatMap(({ node, opType, provider, reason: own }) => {
+      const reason = [this.reason, own].filter(Boolean).join('; ');
+      return provider ? { node, opType, provider, ...(reason && { reason }) } : [];
     });
   }
 

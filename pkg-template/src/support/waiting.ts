@@ -1,4 +1,4 @@
-// Two ways to wait that loading and running share.
+// Ways to wait that loading and running share.
 
 /** Settles as `work` does, or at once with the signal's reason. The work itself goes on unless it watches the signal. */
 export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
@@ -19,6 +19,10 @@ export function nextTask(): Promise<void> {
     port1.onmessage = () => (port1.close(), resolve());
     port2.postMessage(null);
   });
+}
+
+export function pause(milliseconds: number, signal: AbortSignal | undefined): Promise<void> {
+  return untilAborted(new Promise((resolve) => setTimeout(resolve, milliseconds)), signal);
 }
 
 /** For a promise whose failure is reported elsewhere. */

@@ -3,7 +3,9 @@ import { checkCallback, checkChoice, isCount, isObject, show, wrong } from '../s
 import * as elements from './elements.js';
 import { readImage } from './from-image.js';
 import { pageLog } from '../support/log.js';
+import type { DeviceResult } from '../engine/device-result.js';
 import type { Held, Resident } from '../engine/resident.js';
+import type { Kept } from '../engine/types.js';
 import { toDataURL, toImageData } from './to-image.js';
 import type { ImageSource, TensorFromUrlOptions, TensorToImageDataOptions } from '../types/image.js';
 import type { Tensor, TensorFromTextureOptions } from '../types/tensor.js';
@@ -36,7 +38,9 @@ interface Placement extends Partial<Record<'data' | 'gpuBuffer' | 'mlTensor' | '
 
 interface OnDevice {
   readonly location: DeviceLocation;
-  readonly resource: unknown;
+  /** Functions, so that no framework wraps what they give in a Proxy. */
+  resource(): unknown;
+  result?(): DeviceResult;
   readonly download?: Download;
   readonly dispose?: () => void;
   downloading?: Promise<Tensor.DataType>;
@@ -85,6 +89,17 @@ export function fromResident({ type, dims, resident }: Held): TensorRecord {
   tensor.dataLocation = 'cpu';
   Object.defineProperty(tensor, 'data', OWN_DATA);
   return Object.defineProperty(tensor, RESIDENT, { value: () => resident });
+}
+
+/** The engine's own record of a tensor, if it is a result that was left on a device. */
+export const deviceResultOf = (tensor: object): DeviceResult | undefined =>
+  tensor instanceof TensorRecord ? tensor.device?.result?.() : undefined;
+
+export function fromDeviceResult({ type, dims, result }: Kept): TensorRecord {
+  const [download, dispose] = [() => result.download(), () => result.dispose()];
+  const tensor = fromDevice(result.location, result, { dims, dataType: type, download, dispose });
+  Object.assign(tensor.device!, { resource: () => result.resource, result: () => result });
+  return tensor;
 }
 
 // Members are private only to the type checker: frameworks that wrap objects in a Proxy break `#private` ones.
@@ -197,7 +212,7 @@ export class TensorRecord {
     if (device.dispose)
       throw new Error('A tensor that owns its device resource cannot be reshaped: both would free it.');
     const { location, resource, download } = device;
-    return fromDevice(location, resource, { dims, dataType: type, download });
+    return fromDevice(location, resource(), { dims, dataType: type, download });
   }
 
   toImageData(options?: TensorToImageDataOptions): ImageData {
@@ -218,10 +233,11 @@ export class TensorRecord {
     }
     const { member, resource, types } = DEVICES[location];
     checkChoice(`The dataType of a ${location} tensor`, this.type, types);
-    if (!isObject(placement[member])) throw wrong(member, placement[member], resource);
+    const given = placement[member];
+    if (!isObject(given)) throw wrong(member, given, resource);
     this.device = {
       location,
-      resource: placement[member],
+      resource: () => given,
       download: checkCallback('download', placement.download),
       dispose: checkCallback('dispose', placement.dispose),
     };
@@ -249,7 +265,7 @@ export class TensorRecord {
 
   private resourceAt(location: DeviceLocation): unknown {
     this.checkAlive();
-    if (this.device?.location === location) return this.device.resource;
+    if (this.device?.location === location) return this.device.resource();
     throw new Error(`The tensor's data is not in ${DEVICES[location].resource} but at ${this.dataLocation}.`);
   }
 

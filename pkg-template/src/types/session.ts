@@ -39,6 +39,9 @@ export declare namespace InferenceSession {
     total?: number;
   }
 
+  /** `init` has the signal, and the headers of a request that resumes. Both must be passed on. */
+  type Fetch = (url: string, init: { signal?: AbortSignal; headers?: Record<string, string> }) => Promise<Response>;
+
   interface SessionOptions extends OnnxModelOptions {
     /** In order of preference. One that is unknown or unavailable is dropped with a warning. */
     executionProviders?: readonly ExecutionProviderConfig[];
@@ -57,6 +60,10 @@ export declare namespace InferenceSession {
     /** Begins each of the session's log lines. */
     logId?: string;
     onProgress?: (progress: Progress) => void;
+    /** Keeps the model and its external data in Cache Storage, under this name or Weft's own. */
+    cache?: boolean | string;
+    /** Makes every request for the model and its external data. */
+    fetch?: Fetch;
     /** Cancels loading. */
     signal?: AbortSignal;
 
@@ -149,6 +156,7 @@ export declare namespace InferenceSession {
   type XnnpackExecutionProviderOption = ForeignProviderOption<'xnnpack'>;
 
   interface ExecutionProviderOptionMap {
+    auto: ExecutionProviderOption<'auto'>;
     wasm: WebAssemblyExecutionProviderOption;
     cpu: CpuExecutionProviderOption;
     webgpu: WebGpuExecutionProviderOption;
@@ -188,8 +196,35 @@ export declare namespace InferenceSession {
     readonly node: string;
     readonly opType: string;
     readonly provider: string;
-    /** Why the providers that were preferred did not take the node. */
+    /** Why the providers that were preferred did not take the node, or why `auto` chose as it did. */
     readonly reason?: string;
+  }
+
+  interface ModelNode {
+    readonly node: string;
+    readonly opType: string;
+    /** Missing for a node that was folded, dropped, or fused into another. */
+    readonly provider?: string;
+  }
+
+  /** What a model's file says of it. A text that it leaves out is empty. */
+  interface ModelMetadata {
+    readonly producerName: string;
+    readonly producerVersion: string;
+    readonly graphName: string;
+    readonly domain: string;
+    readonly description: string;
+    readonly version: number;
+    /** ONNX's `metadata_props`, such as the `names` of a YOLO model's classes. */
+    readonly customMetadata: Readonly<Record<string, string>>;
+  }
+
+  /** In bytes. */
+  interface MemoryUsage {
+    /** The memory of the wasm that runs the session, which its thread's sessions share, and which never shrinks. */
+    readonly wasm: number;
+    /** The session's buffers on its devices. */
+    readonly device: number;
   }
 
   /** An element differs when it is off by more than `absolute + relative * m`, `m` being its tensor's largest. */
@@ -260,6 +295,11 @@ export interface InferenceSession {
 export interface WeftSession extends InferenceSession {
   /** An entry for each node that does work at run time. */
   readonly placement: readonly InferenceSession.NodePlacement[];
+  /** Every node of the model, of its subgraphs and of its functions. */
+  readonly nodes: readonly InferenceSession.ModelNode[];
+  readonly modelMetadata: InferenceSession.ModelMetadata;
+
+  memoryUsage(): Promise<InferenceSession.MemoryUsage>;
 
   /** Runs the model on its devices and on the CPU, and gives the first node whose results differ, or null. */
   findDifference(

@@ -1,20 +1,27 @@
 // Calls between the page and its worker. Each side offers functions and calls the other's.
 import { messageOf } from '../support/checks.js';
-import type { Description, EngineOptions, Job, Outcome } from '../engine/engine.js';
+import type * as Types from '../engine/types.js';
+import type { FileBytes } from '../loading/chunks.js';
+import type { InferenceSession } from '../types/session.js';
 import type { ThreadRequest } from './threads.js';
 
 /** A model is known to both sides by a number that the page chooses. */
 export interface WorkerSide {
   start(module: WebAssembly.Module): Promise<{ timeOrigin: number }>;
   useThreads(request: ThreadRequest): Promise<string | undefined>;
-  open(model: number, bytes: Uint8Array, options: EngineOptions): Promise<Description>;
-  run(model: number, job: Job): Promise<Outcome>;
+  openDevices(model: number, configs: Types.DeviceConfig[], flags: object): Promise<void>;
+  open(model: number, options: Types.EngineOptions): Promise<Types.Loaded>;
+  run(model: number, job: Types.Job): Promise<Types.Outcome>;
+  findDifference(model: number, job: Types.Comparison): Promise<InferenceSession.Difference | null>;
+  memoryUsage(model: number): Promise<InferenceSession.MemoryUsage>;
   cancel(model: number): void;
   release(model: number): void;
 }
 
 export interface PageSide {
-  loadFiles(model: number, locations: string[]): Promise<Map<string, Uint8Array>>;
+  compilePart(name: string): Promise<WebAssembly.Module>;
+  readMain(model: number): Promise<FileBytes>;
+  readExternal(model: number, locations: string[]): Promise<Map<string, FileBytes>>;
 }
 
 type Side<T> = Record<keyof T, (...args: never[]) => unknown>;

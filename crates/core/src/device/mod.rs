@@ -1,17 +1,18 @@
-//! Sessions whose nodes may run on devices, and the tensors that pass between those devices and JavaScript.
+//! Opening devices, and the tensors that pass between them and JavaScript.
 
-mod session;
-mod task;
-mod values;
+pub(crate) mod output;
 mod webgpu;
 mod webnn;
 
-pub use session::DeviceSession;
-pub use task::Task;
-
+use crate::fields::Field;
+use crate::{Exported, Task};
+use std::cell::RefCell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;
-use weft_graph::{Backend, DType, DeviceTensor, Result, bail};
+use weft_graph::{Backend, DType, DeviceTensor, LocalFuture, Result};
+
+/// Gives a tensor's elements in one whose resource the caller may have, and that resource. It outlives its backend.
+pub type Exporter = fn(&Rc<dyn DeviceTensor>) -> Result<(Rc<dyn DeviceTensor>, JsValue)>;
 
 /// A backend whose tensors JavaScript can hold too.
 pub trait Interop: Backend {
@@ -19,16 +20,31 @@ pub trait Interop: Backend {
     fn location(&self) -> &'static str;
 
     /// A caller's feed or preallocated output, which is never destroyed here.
-    fn wrap(&self, resource: &JsValue, dtype: DType, shape: &[usize], is_target: bool) -> Result<Rc<dyn DeviceTensor>>;
+    fn wrap(&self, resource: &JsValue, dtype: DType, shape: &[usize]) -> Result<Rc<dyn DeviceTensor>>;
 
-    /// The platform's object behind a tensor that the backend holds.
-    fn resource(&self, tensor: &dyn DeviceTensor) -> JsValue;
+    fn exporter(&self) -> Exporter;
+
+    fn bytes_in_use(&self) -> u64;
+
+    /// Whether it is known to only emulate a GPU.
+    fn is_software(&self) -> bool {
+        false
+    }
 }
+
+/// Takes an entry of `executionProviders`, and `env.webgpu`.
+type Opener = fn(JsValue, JsValue) -> LocalFuture<'static, Result<Rc<dyn Interop>>>;
+
+// The build moves whatever is reached only through such a static into the part of the wasm that it names.
+static PART_WEBGPU: Opener =
+    |provider, flags| Box::pin(async move { Ok(Rc::new(webgpu::open(&provider, flags).await?) as _) });
+static PART_WEBNN: Opener =
+    |provider, _| Box::pin(async move { Ok(Rc::new(weft_webnn::WebNn::open(&provider).await?) as _) });
 
 /// The backends of a session that is about to be made, in order of preference.
 #[wasm_bindgen]
 #[derive(Default)]
-pub struct Devices(Rc<std::cell::RefCell<Vec<Rc<dyn Interop>>>>);
+pub struct Devices(Rc<RefCell<Vec<Rc<dyn Interop>>>>);
 
 #[wasm_bindgen]
 impl Devices {
@@ -37,21 +53,23 @@ impl Devices {
         Devices::default()
     }
 
-    /// Opens the execution provider that `provider` names and configures. The task fails if that is unavailable.
-    pub fn add(&self, provider: JsValue, env: JsValue) -> Task {
+    /// Opens the execution provider that `provider` names and configures; `flags` is `env.webgpu`. Gives whether it is
+    /// a software adapter, or a task that does.
+    pub fn add(&self, provider: JsValue, flags: JsValue) -> Exported<JsValue> {
         let backends = self.0.clone();
-        Task::new(async move {
-            let backend = open(&provider, &env).await?;
+        Task::start(Box::pin(async move {
+            let is_gpu = Field::options(&provider)?.get("name").value == "webgpu";
+            let backend =
+                std::hint::black_box(if is_gpu { &PART_WEBGPU } else { &PART_WEBNN })(provider, flags).await?;
+            let is_software = backend.is_software();
             backends.borrow_mut().push(backend);
-            Ok(JsValue::NULL)
-        })
+            Ok(is_software.into())
+        }))
     }
 }
 
-async fn open(provider: &JsValue, env: &JsValue) -> Result<Rc<dyn Interop>> {
-    match crate::fields::Field::options(provider)?.get("name").text()?.unwrap_or_default().as_str() {
-        "webgpu" => Ok(Rc::new(webgpu::open(provider, env).await?)),
-        name if name.starts_with("webnn") => Ok(Rc::new(weft_webnn::WebNn::open(provider).await?)),
-        name => bail!("this build has no {name} backend"),
+impl Devices {
+    pub(crate) fn backends(&self) -> Vec<Rc<dyn Interop>> {
+        self.0.borrow().clone()
     }
 }

@@ -1,6 +1,6 @@
 //! WebNN's tensors as JavaScript sees them.
 
-use super::Interop;
+use super::{Exporter, Interop};
 use std::rc::Rc;
 use wasm_bindgen::JsValue;
 use weft_graph::{DType, DeviceTensor, Result};
@@ -11,11 +11,15 @@ impl Interop for WebNn {
         "ml-tensor"
     }
 
-    fn wrap(&self, resource: &JsValue, dtype: DType, shape: &[usize], _: bool) -> Result<Rc<dyn DeviceTensor>> {
+    fn wrap(&self, resource: &JsValue, dtype: DType, shape: &[usize]) -> Result<Rc<dyn DeviceTensor>> {
         WebNn::wrap(self, resource, dtype, shape)
     }
 
-    fn resource(&self, tensor: &dyn DeviceTensor) -> JsValue {
-        WebNn::resource(tensor)
+    fn exporter(&self) -> Exporter {
+        |tensor| Ok((tensor.clone(), WebNn::resource(&**tensor)))
+    }
+
+    fn bytes_in_use(&self) -> u64 {
+        WebNn::bytes_in_use(self)
     }
 }

@@ -224,15 +224,19 @@ impl<'a> Lowering<'a> {
             (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Conv { arithmetic, groups })) => {
                 Some(self.conv(index, window, groups, arithmetic, shape)?)
             }
-            (Prim::Conv { window, .. }, Some(Packing::Depthwise)) => Some(self.depthwise(index, window, shape)?),
-            (Prim::Conv { window, .. }, Some(Packing::Winograd)) => Some(self.winograd(index, window, shape)?),
+            (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Depthwise)) => {
+                Some(self.depthwise(index, window, shape)?)
+            }
+            (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Winograd)) => {
+                Some(self.winograd(index, window, shape)?)
+            }
             (_, Some(Packing::ConvTranspose { .. })) => Some(self.conv_transpose(index, shape)?),
             (&Prim::GroupedMatMul(format), _) if is_float => Some(self.grouped_matmul(index, format, shape)?),
             (&Prim::BlockMatMul { bits, block, may_round }, _) if is_float => {
                 Some(self.block_matmul(node, bits, block, may_round, shape)?)
             }
             (&Prim::Attention(options), _) if is_float => Some(self.attention(node, options, shape)?),
-            (Prim::Pool { .. }, _) if is_float => self.pool(node, shape)?,
+            (Prim::Pool { .. }, _) if is_filled => self.pool(node, shape)?,
             (&Prim::Reduce { op, .. }, _) if is_float && op != Reduction::Product => {
                 Some(self.reduce(node, op, shape)?)
             }

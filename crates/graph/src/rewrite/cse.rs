@@ -8,8 +8,6 @@ use std::mem::discriminant;
 
 /// How many values with one key are remembered. The bound keeps a look-up short whatever the graph.
 const KEPT: usize = 8;
-/// How many places of a constant go into its key.
-const SAMPLES: usize = 32;
 /// Smaller constants are not worth sharing between graphs.
 const MIN_WEIGHT_BYTES: usize = 1024;
 
@@ -23,7 +21,7 @@ pub struct Weights(HashMap<u64, Identity>);
 
 impl Weights {
     pub fn shared(&mut self, tensor: Tensor) -> Tensor {
-        if tensor.bytes().len() < MIN_WEIGHT_BYTES {
+        if tensor.byte_length() < MIN_WEIGHT_BYTES {
             return tensor;
         }
         let key = constant_key(&tensor);
@@ -54,9 +52,7 @@ fn key(parts: impl Hash) -> u64 {
 }
 
 fn constant_key(tensor: &Tensor) -> u64 {
-    let words = tensor.bytes().chunks(size_of::<u64>());
-    let step = words.len() / SAMPLES + 1;
-    words.step_by(step).fold(key((tensor.dtype(), tensor.shape())), |all, word| key((all, word)))
+    key((tensor.dtype(), tensor.shape(), tensor.digest()))
 }
 
 /// The key of a value whose every element is a known number or a known size.

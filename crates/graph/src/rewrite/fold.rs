@@ -14,6 +14,8 @@ const MAX_WIDENING: u64 = 8;
 pub const ALLOWANCE: u64 = 32 << 20;
 /// The most multiplications in a fold. The reference evaluation is slow, so more are left to the kernels.
 const MAX_WORK: u64 = 1 << 24;
+/// How many times a lazy constant may be read for its slices.
+const MAX_SLICES: u64 = 5;
 
 fn count(fact: &Fact) -> Option<u64> {
     fact.count().value()?.try_into().ok()
@@ -47,9 +49,23 @@ pub fn fold(p: &mut Pass, y: Value) -> Option<Value> {
     let freed: Vec<Value> = node.inputs.iter().filter_map(|&input| p.sole(input)).collect();
     let freed = bytes(p, &freed)?;
     let allowance = p.context.allowance.checked_sub(made.saturating_sub(freed.saturating_mul(MAX_WIDENING)))?;
-    // A node that fails is left for the runs that reach it.
-    let mut outputs = reference::evaluate(&node.prim, inputs).ok()?;
-    let output = outputs.swap_remove(node.outputs.iter().position(|&output| output == y)?);
+    let can_wait = match node.prim {
+        Prim::Transpose { .. } | Prim::Concat { .. } => true,
+        // Each of many small slices would read the whole.
+        Prim::Slice => made >= read / MAX_SLICES,
+        Prim::Map(_) => p.dtype(y).is_float() && inputs.iter().all(|input| input.dtype().is_plain()),
+        _ => false,
+    };
+    let shape = p.fact(y).sizes().filter(|_| can_wait);
+    let output = match shape.and_then(|shape| Tensor::deferred(&node.prim, &inputs, p.dtype(y), &shape)) {
+        Some(deferred) => deferred,
+        None => {
+            // A node that fails is left for the runs that reach it.
+            inputs.iter().try_for_each(Tensor::pin).ok()?;
+            let position = node.outputs.iter().position(|&output| output == y)?;
+            reference::evaluate(&node.prim, inputs).ok()?.swap_remove(position)
+        }
+    };
     p.context.allowance = allowance;
     Some(p.constant(output))
 }

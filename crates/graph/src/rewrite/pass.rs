@@ -118,7 +118,7 @@ impl<'a, 'm> Pass<'a, 'm> {
     fn moved(&mut self, source: &mut Source, old: Value) -> Value {
         source.moved[old.0].unwrap_or_else(|| {
             let fact = &mut source.facts[old.0];
-            self.context.allowance += fact.constant.as_ref().map_or(0, |tensor| tensor.bytes().len() as u64);
+            self.context.allowance += fact.constant.as_ref().map_or(0, |tensor| tensor.byte_length() as u64);
             let new = self.known(Fact { constant: fact.constant.take(), ..fact.clone() });
             self.hand_over(source, old, new);
             new
@@ -242,13 +242,23 @@ impl<'a, 'm> Pass<'a, 'm> {
     }
 
     /// Changes a constant whose only reader is about to be replaced, without a copy if it can.
-    pub fn edit(&mut self, constant: Value, change: &dyn Fn(&mut Tensor)) -> Option<Value> {
-        let mut tensor = match self.tensor(constant)? {
-            tensor if tensor.is_shared() => Tensor::from_slice(tensor.dtype(), tensor.shape(), tensor.bytes()).ok()?,
-            _ => self.builder.release(constant)?,
+    pub fn edit(&mut self, constant: Value, change: Box<dyn Fn(&mut Tensor)>) -> Option<Value> {
+        let run = Box::new(move |mut inputs: Vec<Tensor>| {
+            if inputs[0].is_shared() {
+                inputs[0].pin()?;
+                inputs[0] = Tensor::from_slice(inputs[0].dtype(), inputs[0].shape(), inputs[0].bytes())?;
+            }
+            change(&mut inputs[0]);
+            Ok(inputs)
+        });
+        let host = Rc::new(Host { outputs: Vec::new(), pure: true, run });
+        let tensor = self.tensor(constant)?;
+        let inputs = vec![if tensor.is_shared() { tensor.clone() } else { self.builder.release(constant)? }];
+        let edited = match Tensor::deferred(&Prim::Host(host.clone()), &inputs, inputs[0].dtype(), inputs[0].shape()) {
+            Some(deferred) => deferred,
+            None => (host.run)(inputs).ok()?.pop()?,
         };
-        change(&mut tensor);
-        Some(self.constant(tensor))
+        Some(self.constant(edited))
     }
 
     /// Gives the nodes that a rule adds next the origin of `main`'s producer.

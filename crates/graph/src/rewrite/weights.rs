@@ -46,7 +46,7 @@ pub fn absorb_step(p: &mut Pass, y: Value) -> Option<Value> {
     }
     if let Some(scales) = scales {
         // Weights that other nodes read would have to be kept twice.
-        inputs[1] = p.edit(p.sole(inputs[1])?, &|weights| scale(weights, channel_axis, groups, &scales))?;
+        inputs[1] = p.edit(p.sole(inputs[1])?, Box::new(move |weights| scale(weights, channel_axis, groups, &scales)))?;
     }
     p.emit(prim, &inputs)
 }
