@@ -3,7 +3,7 @@
 //! WebAssembly's memory never shrinks and ends at 4 GiB. So each weight passes through it alone, on its way to being
 //! packed or uploaded.
 
-use crate::{Buffer, DType, Prim, Result, Tensor, reference};
+use crate::{Buffer, Compact, DType, Prim, Result, Tensor, reference};
 use std::cell::{OnceCell, RefCell};
 use std::fmt;
 use std::rc::{Rc, Weak};
@@ -20,6 +20,7 @@ pub type Reader = dyn Fn(usize, &mut [u8]);
 enum Source {
     File(Box<Reader>),
     Node(Prim, Vec<Tensor>),
+    Compact(Compact),
 }
 
 pub(crate) struct Lazy {
@@ -63,6 +64,7 @@ impl Lazy {
                 let inputs = inputs.iter().map(Tensor::loaded).collect::<Result<_>>()?;
                 Ok(reference::evaluate(prim, inputs)?.swap_remove(0))
             }
+            (Some(Source::Compact(compact)), _) => compact.expand(),
             (None, pinned) => Ok(pinned.expect("only a pinned constant has no source").clone()),
         }
     }
@@ -100,6 +102,7 @@ impl PartialEq for Lazy {
                 && match (&*self.source.borrow(), &*other.source.borrow()) {
                     (Some(Source::File(a)), Some(Source::File(b))) => same_bytes(a, b),
                     (Some(Source::Node(a, ours)), Some(Source::Node(b, theirs))) => a == b && ours == theirs,
+                    (Some(Source::Compact(a)), Some(Source::Compact(b))) => a == b,
                     (None, None) => self.buffer() == other.buffer(),
                     _ => false,
                 }
@@ -143,6 +146,20 @@ impl Tensor {
             let source = Source::Node(prim.clone(), inputs.to_vec());
             Tensor::from_lazy(dtype, shape, Lazy::new(length, digest, steps + 1, source))
         })
+    }
+
+    /// The float32 tensor that `compact` stands for, which is lazy if what it stores is.
+    pub fn from_compact(compact: Compact) -> Result<Tensor> {
+        let Some(&Lazy { digest, steps, .. }) = compact.stored().pending() else { return compact.expand() };
+        let shape = compact.shape().to_vec();
+        let lazy = Lazy::new(crate::checked_count(&shape, 4)? * 4, digest, steps + 1, Source::Compact(compact));
+        Ok(Tensor::from_lazy(DType::F32, &shape, lazy))
+    }
+
+    /// The smaller form of a tensor from [`Tensor::from_compact`], while that is lazy and has its first shape.
+    pub fn compact(&self) -> Option<Compact> {
+        let Some(Source::Compact(compact)) = &*self.pending()?.source.borrow() else { return None };
+        (self.dtype() == DType::F32 && self.shape() == compact.shape()).then(|| compact.clone())
     }
 
     pub fn is_lazy(&self) -> bool {

@@ -3,6 +3,7 @@
 mod backend;
 mod buffer;
 mod builder;
+mod compact;
 mod dim;
 mod dtype;
 mod element;
@@ -29,6 +30,7 @@ mod window;
 pub use backend::{Attempt, Backend, Datum, DeviceSegment, DeviceTensor, Fault, Operand, Want};
 pub use buffer::{Buffer, MAX_RANK, MAX_TENSOR_BYTES, checked_count, try_collect, try_filled, try_with_capacity};
 pub use builder::{Builder, Expansion};
+pub use compact::{Compact, Levels};
 pub use dim::Dim;
 pub use dtype::DType;
 pub use error::{Error, Result};

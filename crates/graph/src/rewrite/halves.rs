@@ -5,8 +5,7 @@
 
 use super::pass::Pass;
 use super::pattern::is_half;
-use crate::{DType, Expr, Node, Prim, Tensor, Term, Value};
-use half::{bf16, f16};
+use crate::{Compact, DType, Expr, Node, Prim, Tensor, Term, Value};
 
 fn cast(p: &mut Pass, x: Value, to: DType) -> Option<Value> {
     p.emit(Prim::Map(Expr::single(Term::Cast { of: 0, to, saturate: true })), &[x])
@@ -75,14 +74,9 @@ pub fn widen(p: &mut Pass, y: Value) -> Option<Value> {
     if is_half(p.dtype(y)) { cast(p, wide, p.dtype(y)) } else { Some(wide) }
 }
 
-/// Folds the cast of a half constant to float32, however large.
+/// Folds the cast of a half constant to float32, however large. A lazy one stays lazy.
 pub fn widen_constant(p: &mut Pass, y: Value) -> Option<Value> {
     let narrow = p.tensor(p.as_cast(y)?).filter(|narrow| is_half(narrow.dtype()) && p.dtype(y) == DType::F32)?;
-    let mut wide = Tensor::zeros(DType::F32, narrow.shape()).ok()?;
-    let pairs = wide.view_mut::<f32>().iter_mut().zip(narrow.view::<u16>());
-    match narrow.dtype() {
-        DType::F16 => pairs.for_each(|(wide, &bits)| *wide = f16::from_bits(bits).to_f32()),
-        _ => pairs.for_each(|(wide, &bits)| *wide = bf16::from_bits(bits).to_f32()),
-    }
+    let wide = Tensor::from_compact(Compact::Halves(narrow.clone())).ok()?;
     Some(p.constant(wide))
 }

@@ -12,7 +12,7 @@ pub fn absorb_step(p: &mut Pass, y: Value) -> Option<Value> {
     let (channel_axis, groups) = match prim {
         Prim::Conv { .. } => (0, 1),
         Prim::ConvTranspose { groups, .. } => (1, groups),
-        Prim::MatMul if shape.len() == 2 => (1, 1),
+        Prim::MatMul if shape.len() == 2 && p.tensor(inputs[1])?.compact().is_none() => (1, 1),
         _ => return None,
     };
     let has_bias = prim != Prim::MatMul;
@@ -46,7 +46,8 @@ pub fn absorb_step(p: &mut Pass, y: Value) -> Option<Value> {
     }
     if let Some(scales) = scales {
         // Weights that other nodes read would have to be kept twice.
-        inputs[1] = p.edit(p.sole(inputs[1])?, Box::new(move |weights| scale(weights, channel_axis, groups, &scales)))?;
+        inputs[1] =
+            p.edit(p.sole(inputs[1])?, Box::new(move |weights| scale(weights, channel_axis, groups, &scales)))?;
     }
     p.emit(prim, &inputs)
 }

@@ -8,7 +8,8 @@ use crate::families::network::tools::{
 };
 use crate::{Node, Operator};
 use weft_graph::{
-    Binary, Builder, DType, Dim, Prim, Result, Tensor, Value, bail, checked_count, ensure, error, geometry,
+    Binary, Builder, Compact, DType, Dim, Levels, Prim, Result, Tensor, Value, bail, checked_count, ensure, error,
+    geometry,
 };
 
 pub const OPERATORS: &[Operator] =
@@ -80,7 +81,22 @@ const NF4: [f64; 16] = [
     0.079_580_3, 0.160_930_2, 0.246_112_3, 0.337_915_24, 0.440_709_83, 0.562_617, 0.722_956_84, 1.0,
 ];
 
-/// The codes stand for uneven levels, so the weights are decoded: once, when they are constant.
+/// The weights as one constant that a backend may keep packed, if they are stored and each column is whole blocks.
+fn stored_levels(b: &Builder, inputs: [Value; 2], levels: &Tensor, block: usize, shape: [usize; 2]) -> Option<Levels> {
+    let [codes, scales] = inputs.map(|input| b.fact(input).constant.clone());
+    let (codes, scales, count) = (codes?, scales?, shape[0] * shape[1]);
+    let fits = codes.dtype() == DType::U8 && codes.count() == count / 2 && scales.count() == count / block;
+    let levels = std::array::from_fn(|code| levels.float_at(code) as f32);
+    (fits && scales.dtype().is_float() && block.is_multiple_of(2) && shape[0].is_multiple_of(block)).then_some(Levels {
+        levels,
+        codes,
+        scales,
+        block,
+        shape,
+    })
+}
+
+/// The codes stand for uneven levels, so this is an ordinary product with the decoded weights.
 fn matmul_levels(node: &Node, b: &mut Builder) -> Result<Value> {
     node.ignore(&["training_mode"]);
     let (depth, columns): (usize, usize) = (node.required("K")?, node.required("N")?);
@@ -90,8 +106,15 @@ fn matmul_levels(node: &Node, b: &mut Builder) -> Result<Value> {
         1 => NF4,
         other => bail!("quant_type is {other}, but must be 0 or 1"),
     };
-    let levels = b.constant(Tensor::from_floats(b.dtype(a), &[16], &levels)?);
-    let count = checked_count(&[columns, depth], 1)? as i64;
+    let levels = Tensor::from_floats(b.dtype(a), &[16], &levels)?;
+    let (count, is_transposed) = (checked_count(&[columns, depth], 1)? as i64, node.get("transB", true)?);
+    if is_transposed && let Some(stored) = stored_levels(b, [bytes, scales], &levels, block as usize, [depth, columns])
+    {
+        let weights = b.constant(Tensor::from_compact(Compact::Levels(stored))?);
+        let weights = cast_like(b, weights, a)?;
+        return b.add(Prim::MatMul, &[a, weights]);
+    }
+    let levels = b.constant(levels);
     let (bytes, scales) = (b.reshape_to(bytes, &[-1])?, b.reshape_to(scales, &[-1, 1])?);
     let codes = split_bytes(b, bytes, 4, &[4, 0])?;
     let codes = pad_to(b, codes, 0, Size::Is((count + block - 1) / block * block), 0.0)?;
@@ -101,7 +124,7 @@ fn matmul_levels(node: &Node, b: &mut Builder) -> Result<Value> {
     let flat = b.reshape_to(blocks, &[-1])?;
     let flat = b.slice(flat, 0, 0, count)?;
     let rows = b.reshape_to(flat, &[columns as i64, depth as i64])?;
-    let weights = if node.get("transB", true)? { swap_last(b, rows)? } else { rows };
+    let weights = if is_transposed { swap_last(b, rows)? } else { rows };
     b.add(Prim::MatMul, &[a, weights])
 }
 
