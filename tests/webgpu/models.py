@@ -26,11 +26,39 @@ FIXTURES = {
     "long": "(float[n, n] x) => (float[n, n] y40) { y0 = Neg(x) "
     + " ".join(f"y{step + 1} = MatMul(y{step}, x)" for step in range(40))
     + " }",
+    "twice": "(float[n, m] x) => (float[n, m] y) { a = Softmax(x) y = Softmax<axis = 0>(a) }",
+    # With a long x, each tensor between the first node and the last is larger than any buffer.
+    "outer": """(float[n, 1] x, float[1, n] z) => (float[n] y, float[1] w) <int64[1] axes = {1}> {
+        [product] a = Mul(x, z) [sine] b = Sin(a) [weigh] c = Softmax(b) [turn] d = Transpose(c)
+        [total] y = ReduceSum<keepdims = 0>(d, axes) [apart] w = ReduceMax<keepdims = 0>(z, axes) }""",
     "rows": "(float[n, m] x) => (float[n, m] y) { y = Softmax(x) }",
     # Float32 sums taken in another order differ in their last bits, so with no tolerance "total" is the first to differ.
     "sum": """(float[n] x) => (float y) {
         [negate] a = Neg(x) [total] b = ReduceSum<keepdims = 0>(a) [square] y = Mul(b, b) }""",
 }
+for kind in ("float", "float16"):
+    # "last" is each sequence's length less one, as exporters compute it from the mask.
+    FIXTURES[f"grouped-{kind}"] = f"""({kind}[b, n, 32] x, int64[b, t] mask, {kind}[b, 2, p, 8] pk, {kind}[b, 2, p, 8] pv)
+        => ({kind}[b, n, 32] y, {kind}[b, 2, t, 8] k, {kind}[b, 2, t, 8] v) <int64[1] one = {{1}}, int64 second = {{1}}> {{
+        counts = ReduceSum<keepdims = 0>(mask, one) less = Sub(counts, second) last = Cast<to = 6>(less)
+        sizes = Shape(mask) length = Gather(sizes, second) total = Cast<to = 6>(length)
+        nk, nv = Split<axis = 2, num_outputs = 2>(x)
+        y, k, v = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(x, nk, nv, pk, pv, last, total) }}"""
+    for name, attention in {
+        "heads": "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, nk, nv, , , , pk, pv)",
+        "standard": "Attention<q_num_heads = 2, kv_num_heads = 2, is_causal = 1>(x, nk, nv, , pk, pv)",
+    }.items():
+        FIXTURES[f"{name}-{kind}"] = f"""({kind}[b, n, 32] x, int64[b, t] mask, {kind}[b, 2, p, 16] pk, {kind}[b, 2, p, 16] pv)
+            => ({kind}[b, n, 32] y, {kind}[b, 2, t, 16] k, {kind}[b, 2, t, 16] v) {{
+            nk = Abs(x) nv = Neg(x) y, k, v = {attention} }}"""
+    # The keys grow along their last axis, and the mask is computed from its shape alone.
+    FIXTURES[f"joined-{kind}"] = f"""({kind}[b, n, 32] x, int64[b, t] mask, {kind}[b, 2, 16, p] pk, {kind}[b, 2, p, 16] pv)
+        => ({kind}[b, 2, n, 16] y, {kind}[b, 2, 16, t] k, {kind}[b, 2, t, 16] v)
+        <int64[4] heads = {{0, 0, 2, 16}}, int64 zero = {{0}}, int64 second = {{1}}> {{
+        split = Reshape(x, heads) q = Transpose<perm = [0, 2, 1, 3]>(split) nk = Transpose<perm = [0, 2, 3, 1]>(split)
+        nv = Neg(q) k = Concat<axis = 3>(pk, nk) v = Concat<axis = 2>(pv, nv)
+        sizes = Shape(mask) length = Gather(sizes, second) places = Range(zero, length, second)
+        cast = CastLike(places, x) bias = Sin(cast) s = MatMul(q, k) m = Add(s, bias) w = Softmax(m) y = MatMul(w, v) }}"""
 
 
 def size(low: int, high: int) -> int:
@@ -274,7 +302,8 @@ def model_of(nodes: str, feeds: dict[str, np.ndarray], weights: dict[str, np.nda
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in FIXTURES.items():
-        (folder / f"{name}.onnx").write_bytes(parser.parse_model(f"{HEADER} {name} {text}").SerializeToString())
+        header = HEADER.replace("21", "23") if name.startswith("standard") else HEADER
+        (folder / f"{name}.onnx").write_bytes(parser.parse_model(f"{header} fixture {text}").SerializeToString())
     dense = model_of("y = MatMul(x, w)", {"x": noise(1, 64)}, {"w": np.eye(64, dtype=np.float32) * 3})
     (folder / "weighted.onnx").write_bytes(dense.SerializeToString())
     index = []

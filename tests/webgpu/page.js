@@ -37,10 +37,16 @@ export async function checkKernels(folder, provider, only = '') {
     if (!name.match(only)) continue;
     const [model, feeds] = [await fetchBytes(`${folder}/${number}.onnx`), {}];
     for (const [feed, type, dims] of listed) {
-      feeds[feed] = new ort.Tensor(type, new ARRAYS[type]((await fetchBytes(`${folder}/${number}.${feed}`)).buffer), dims);
+      feeds[feed] = new ort.Tensor(
+        type,
+        new ARRAYS[type]((await fetchBytes(`${folder}/${number}.${feed}`)).buffer),
+        dims,
+      );
     }
     const [gpu, cpu] = await Promise.all(
-      [{ name: 'webgpu', ...provider }, 'wasm'].map((entry) => ort.InferenceSession.create(model, { executionProviders: [entry], enableProfiling: true })),
+      [{ name: 'webgpu', ...provider }, 'wasm'].map((entry) =>
+        ort.InferenceSession.create(model, { executionProviders: [entry], enableProfiling: true }),
+      ),
     );
     const [found, wanted] = [(await gpu.run(feeds)).y, (await cpu.run(feeds)).y];
     const [numbers, answers] = [found, wanted].map(numbersOf);
@@ -50,11 +56,23 @@ export async function checkKernels(folder, provider, only = '') {
     if (at >= 0) faults.push(`${name}: ${numbers[at]} at ${at}, not ${answers[at]}`);
     // A device with no timestamps reports its work as one event.
     const kernels = gpu.endProfiling().map(({ args }) => args?.kernel);
-    if (!kernels.includes(kernel) && !kernels.includes('whole GPU segment')) faults.push(`${name}: no ${kernel} in ${kernels}`);
+    if (!kernels.includes(kernel) && !kernels.includes('whole GPU segment'))
+      faults.push(`${name}: no ${kernel} in ${kernels}`);
     faults.push(...gpu.placement.filter(({ reason }) => reason).map(({ reason }) => `${name}: ${reason}`));
     await Promise.all([gpu.release(), cpu.release()]);
   }
   return faults;
+}
+
+/** The first `count` elements of a buffer on the shared device. */
+async function download(buffer, Elements, count) {
+  const { device } = ort.env.webgpu;
+  const copy = device.createBuffer({ size: buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+  const encoder = device.createCommandEncoder();
+  encoder.copyBufferToBuffer(buffer, 0, copy, 0, buffer.size);
+  device.queue.submit([encoder.finish()]);
+  await copy.mapAsync(GPUMapMode.READ);
+  return new Elements(copy.getMappedRange().slice(0, count * Elements.BYTES_PER_ELEMENT));
 }
 
 /** What the tests of sessions use. */
@@ -65,6 +83,8 @@ export function toolsFor(folder) {
     ...sessionTools(folder, 'webgpu'),
     bareDevice,
     watch,
+    numbersOf,
+    download,
 
     /** A caller's tensor on the shared device. */
     onGpu(data, dataType = 'float32') {
@@ -73,15 +93,11 @@ export function toolsFor(folder) {
       padded.set(new Uint8Array(data.buffer));
       const buffer = device.createBuffer({ size: padded.length, usage: USAGE });
       device.queue.writeBuffer(buffer, 0, padded);
-      async function download() {
-        const copy = device.createBuffer({ size: buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-        const encoder = device.createCommandEncoder();
-        encoder.copyBufferToBuffer(buffer, 0, copy, 0, buffer.size);
-        device.queue.submit([encoder.finish()]);
-        await copy.mapAsync(GPUMapMode.READ);
-        return new data.constructor(copy.getMappedRange().slice(0, data.byteLength));
-      }
-      return ort.Tensor.fromGpuBuffer(buffer, { dataType, dims: [data.length], download });
+      return ort.Tensor.fromGpuBuffer(buffer, {
+        dataType,
+        dims: [data.length],
+        download: () => download(buffer, data.constructor, data.length),
+      });
     },
   };
 }

@@ -4,51 +4,60 @@ use crate::job::{Buffer, Home, Job, Kernel, bindings};
 use crate::layout::Layout;
 use crate::lazy::{Action, Instruction, Lazy};
 use crate::support::Abilities;
+use crate::task::{Fusion, Task};
+use std::rc::Rc;
 
 /// Longer expressions would take more time to compile than they save.
 const MAX_STEPS: usize = 96;
 
-pub fn fuse(jobs: Vec<Job>, buffers: &[Buffer], abilities: &Abilities) -> Vec<Job> {
-    let mut jobs = needed(jobs, buffers);
-    let (mut readers, mut writers) = (vec![Vec::new(); buffers.len()], vec![Vec::new(); buffers.len()]);
-    for (index, job) in jobs.iter().enumerate().filter_map(|(index, job)| Some((index, job.as_ref()?))) {
-        writers[job.target()].push(index);
-        for source in job.sources() {
-            if readers[source].last() != Some(&index) {
-                readers[source].push(index);
-            }
+/// Without `has_outputs`, every task counts as needed.
+pub fn fuse(tasks: Vec<Rc<Task>>, buffers: &[Buffer], abilities: &Abilities, has_outputs: bool) -> Vec<Rc<Task>> {
+    let is_output = |buffer: &Buffer| !has_outputs || matches!(buffer.home, Home::Output | Home::Cache { .. });
+    let mut is_needed: Vec<bool> = buffers.iter().map(is_output).collect();
+    let mut tasks: Vec<Option<Rc<Task>>> = tasks.into_iter().map(Some).collect();
+    // For each buffer: how many tasks read it, how many write it, and one of those.
+    let mut uses = vec![(0, 0, 0); buffers.len()];
+    for (index, slot) in tasks.iter_mut().enumerate().rev() {
+        *slot = slot.take().filter(|task| is_needed[task.job.target()]);
+        let Some(task) = slot else { continue };
+        for &source in &task.sources {
+            (is_needed[source], uses[source].0) = (true, uses[source].0 + 1);
         }
+        let (_, writers, writer) = &mut uses[task.job.target()];
+        (*writers, *writer) = (*writers + 1, index);
     }
-    for index in 0..jobs.len() {
-        let Some(follower) = jobs[index].as_ref().filter(|job| job.kernel == Kernel::Map) else { continue };
-        let is_private = |&source: &usize| {
-            matches!(buffers[source].home, Home::Scratch(_)) && readers[source].len() == 1 && writers[source].len() == 1
-        };
-        let joined = follower.sources().filter(is_private).find_map(|source| {
-            let leader = jobs[writers[source][0]].as_ref()?;
-            let writer = joined(leader.writer(), follower.writer(), source, buffers[source].count)?;
-            let others = leader.functions[..leader.functions.len() - 1].iter().flat_map(|other| &other.body.steps);
-            let fits = bindings(&mut others.chain(&writer.steps), buffers, abilities.piece) <= abilities.bindings;
-            (fits && writer.steps.len() <= MAX_STEPS).then_some((writers[source][0], writer))
-        });
+    for index in 0..tasks.len() {
+        let Some(follower) = tasks[index].as_ref().filter(|task| task.job.kernel == Kernel::Map) else { continue };
+        let joined =
+            follower.sources.iter().zip(follower.fusions.borrow_mut().iter_mut()).find_map(|(&source, known)| {
+                let (Home::Scratch(_), (1, 1, writer)) = (&buffers[source].home, uses[source]) else { return None };
+                let leader = tasks[writer].as_ref()?;
+                known.take_if(|known| !Rc::ptr_eq(&known.leader, leader));
+                let fusion = || Fusion {
+                    leader: leader.clone(),
+                    joined: fused(&leader.job, &follower.job, source, buffers, abilities),
+                };
+                Some((writer, known.get_or_insert_with(fusion).joined.clone()?))
+            });
         // The leader takes the follower's place, by when all that either reads is ready.
-        let Some((leader, writer)) = joined else { continue };
-        jobs[index] = jobs[leader].take();
-        if let Some(put) = jobs[index].as_mut().and_then(|job| job.functions.last_mut()) {
-            put.body = writer;
+        if let Some((leader, joined)) = joined {
+            (tasks[leader], tasks[index]) = (None, Some(joined));
         }
     }
-    jobs.into_iter().flatten().collect()
+    tasks.into_iter().flatten().collect()
 }
 
-fn needed(jobs: Vec<Job>, buffers: &[Buffer]) -> Vec<Option<Job>> {
-    let mut is_needed: Vec<bool> = buffers.iter().map(|buffer| matches!(buffer.home, Home::Output(_))).collect();
-    let mut jobs: Vec<Option<Job>> = jobs.into_iter().map(Some).collect();
-    for slot in jobs.iter_mut().rev() {
-        *slot = slot.take().filter(|job| is_needed[job.target()]);
-        slot.iter().flat_map(Job::sources).for_each(|source| is_needed[source] = true);
+/// The leader, writing through the follower instead of into `source`.
+fn fused(leader: &Job, follower: &Job, source: usize, buffers: &[Buffer], abilities: &Abilities) -> Option<Rc<Task>> {
+    let writer = joined(leader.writer(), follower.writer(), source, buffers[source].count)?;
+    let others = leader.functions[..leader.functions.len() - 1].iter().flat_map(|other| &other.body.steps);
+    let fits = bindings(&mut others.chain(&writer.steps), buffers, abilities.piece) <= abilities.bindings;
+    if !fits || writer.steps.len() > MAX_STEPS {
+        return None;
     }
-    jobs
+    let mut job = leader.clone();
+    job.functions.last_mut()?.body = writer;
+    Some(Task::new(job))
 }
 
 /// One expression for both writers, if the leader fills `buffer` in order and the follower reads each element once.

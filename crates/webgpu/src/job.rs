@@ -1,5 +1,6 @@
 //! One dispatch before it is a shader: a kernel, and the expressions that it reads and writes through.
 
+use crate::cache::Room;
 use crate::lazy::{Action, Instruction, Lazy};
 use crate::tiling::Product;
 use weft_graph::{DType, Tensor, Value};
@@ -8,11 +9,20 @@ use weft_graph::{DType, Tensor, Value};
 #[derive(Clone)]
 pub enum Home {
     Input(usize),
-    Output(usize),
+    Output,
     /// Uploaded at load.
     Weight(Value),
+    /// One of the graph's own.
     Constant(Tensor),
-    /// Once the plan is complete, the number tells apart the scratch buffers of one size class.
+    /// Computed for these shapes.
+    Derived(Tensor),
+    /// An output that is this input made `length` long.
+    Cache {
+        input: usize,
+        room: Room,
+        length: usize,
+    },
+    /// Once the plan is complete, the number tells apart the scratch buffers.
     Scratch(usize),
 }
 
@@ -58,6 +68,7 @@ pub enum Kernel {
 }
 
 /// A WGSL function that a kernel calls, with a coordinate for each axis of the expression and then its arguments.
+#[derive(Clone)]
 pub struct Function {
     pub name: &'static str,
     pub body: Lazy,
@@ -65,6 +76,7 @@ pub struct Function {
     pub quad: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Job {
     pub kernel: Kernel,
     /// The kernel's `T`.

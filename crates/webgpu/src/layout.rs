@@ -136,14 +136,18 @@ pub fn single_stride(runs: &[Run]) -> Option<u32> {
     (runs.len() < 2).then(|| runs.first().map_or(0, |run| run.stride))
 }
 
-/// Indices of `strides`, from the longest to the shortest.
-pub fn by_stride(strides: &[u32]) -> Vec<usize> {
-    let length = |index: usize| (strides[index] as i32).unsigned_abs();
+/// Indices of `sizes`, from the largest to the smallest.
+pub fn descending(sizes: &[u32]) -> Vec<usize> {
     let mut order: Vec<usize> = Vec::new();
-    for index in 0..strides.len() {
-        order.insert(order.partition_point(|&outer| length(outer) >= length(index)), index);
+    for (index, &size) in sizes.iter().enumerate() {
+        order.insert(order.partition_point(|&other| sizes[other] >= size), index);
     }
     order
+}
+
+/// Indices of `strides`, from the longest to the shortest.
+pub fn by_stride(strides: &[u32]) -> Vec<usize> {
+    descending(&strides.iter().map(|&stride| (stride as i32).unsigned_abs()).collect::<Vec<_>>())
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ impl Instruction {
 }
 
 /// The last step is the element.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lazy {
     pub shape: Vec<usize>,
     pub steps: Vec<Instruction>,

@@ -1,35 +1,39 @@
-//! A segment's dispatches for one set of shapes, with their uniforms, and a place for each buffer.
+//! A segment's dispatches for one set of shapes, with their uniforms, and a place for each buffer. A plan holds nothing
+//! of the device's.
 
+use crate::cache::Growth;
 use crate::fuse::fuse;
-use crate::job::{Buffer, Home, Job, bindings};
-use crate::lower::{Lowered, lower};
-use crate::shader::Recipe;
-use crate::submits::Budget;
+use crate::job::{Buffer, Home};
+use crate::lower::{History, Lowered, lower};
+use crate::submits::{Budget, Load};
 use crate::support::Abilities;
+use crate::task::Shader;
 use crate::tiling::Product;
 use crate::tuning::{Choices, Subject, Tuning};
 use crate::weights::Weight;
-use std::collections::HashMap;
 use std::ops::Range;
-use weft_graph::{Attempt, Context, DType, Fault, Graph, Specialized, Tensor};
+use std::rc::Rc;
+use weft_graph::{Context, DType, Graph, Operand, Plans, Result, Specialized, Tensor};
 
 /// A binding's offset is a multiple of 256 bytes.
 const UNIFORM_WORDS: usize = 64;
 
 pub struct Dispatch {
-    pub recipe: Recipe,
+    pub shader: Rc<Shader>,
     /// Its share of the plan's uniforms, in words.
     pub uniforms: Range<usize>,
-    /// The buffers that follow the uniforms in its bind group, each in as many pieces as it needs.
-    pub buffers: Vec<usize>,
     pub groups: u32,
     pub origin: usize,
     pub flops: f64,
-    /// Set if tuning is on, and this is the whole of a product.
-    pub tunable: Option<Tunable>,
 }
 
-#[derive(Clone)]
+impl Dispatch {
+    /// Whether it is all of its job.
+    pub fn is_whole(&self) -> bool {
+        u64::from(self.groups) == self.shader.load.groups
+    }
+}
+
 pub struct Tunable {
     pub subject: Subject,
     pub product: Product,
@@ -41,22 +45,8 @@ pub struct Tactics<'a> {
     pub choices: &'a Choices,
     /// Whether an earlier device of the session's crashed.
     pub is_cautious: bool,
-}
-
-impl Tactics<'_> {
-    /// Gives a product its tile, and its job the workgroups that go with that.
-    fn tile(&self, job: &mut Job, recipe: Recipe, abilities: &Abilities) -> (Recipe, Option<Tunable>) {
-        let Some(product) = job.product else { return (recipe, None) };
-        let subject = (recipe, product.class());
-        let tile = match self.tuning {
-            Tuning::Off => None,
-            Tuning::On => self.choices.get(&subject),
-            Tuning::Forced(number) => product.tiles(abilities).into_iter().cycle().nth(number),
-        };
-        let tile = tile.unwrap_or_else(|| product.default_tile(abilities));
-        job.groups = product.groups(tile);
-        (subject.0.tiled(product.constants(tile)), (self.tuning == Tuning::On).then_some(Tunable { subject, product }))
-    }
+    /// The caches that are to grow in place.
+    pub growths: &'a [Growth],
 }
 
 pub enum Outcome {
@@ -75,96 +65,114 @@ pub struct Plan {
     pub bursts: Vec<Vec<Range<usize>>>,
     pub uniforms: Vec<u32>,
     pub buffers: Vec<Buffer>,
+    /// The size class of each scratch buffer, by its number.
+    pub scratch: Vec<u32>,
     /// None for an output that is not wanted.
     pub outputs: Vec<Option<Outcome>>,
+    /// The origins that must move, and why. A plan with any cannot run, but its shaders may show more of them.
+    pub refusals: Vec<(usize, String)>,
+}
+
+/// A segment's recent plans, each as the `Made` that its device makes of it.
+pub struct Planner<Made> {
+    pub graph: Graph,
+    abilities: Abilities,
+    weights: Vec<Option<Weight>>,
+    plans: Plans<Made>,
+    history: History,
+    /// What the plans follow: a revision of the adapter's choices, and the caches that grow.
+    basis: (usize, Vec<Growth>),
+}
+
+impl<Made> Planner<Made> {
+    pub fn new(graph: Graph, weights: Vec<Option<Weight>>, abilities: Abilities) -> Planner<Made> {
+        let plans = Plans::new(&graph);
+        Planner { graph, abilities, weights, plans, history: History::default(), basis: Default::default() }
+    }
+
+    pub fn get(
+        &mut self,
+        inputs: &[impl Operand],
+        wanted: &[bool],
+        tactics: Tactics,
+        context: Context,
+        make: &dyn Fn(Plan) -> Made,
+    ) -> Result<&Made> {
+        let Planner { graph, abilities, weights, plans, history, basis } = self;
+        let revision = if tactics.tuning == Tuning::On { tactics.choices.revision.get() } else { 0 };
+        if basis.0 != revision || basis.1 != tactics.growths {
+            (*plans, *history, *basis) = (Plans::new(graph), History::default(), (revision, tactics.growths.into()));
+        }
+        plans.get(graph, inputs, wanted, context, |specialized: Specialized| {
+            let lowered = lower(graph, &specialized, weights, (wanted, tactics.growths), abilities, history, context)?;
+            Ok(make(Plan::new(lowered, abilities, &tactics)))
+        })
+    }
 }
 
 impl Plan {
-    pub fn new(
-        graph: &Graph,
-        specialized: &Specialized,
-        weights: &[Option<Weight>],
-        wanted: &[bool],
-        abilities: &Abilities,
-        tactics: Tactics,
-        context: Context,
-    ) -> Attempt<Plan> {
-        let Lowered { jobs, mut buffers, outputs } = lower(graph, specialized, weights, wanted, abilities, context)?;
-        let mut jobs = fuse(jobs, &buffers, abilities);
-        let is_beyond = |job: &&Job| bindings(&mut job.steps(), &buffers, abilities.piece) > abilities.bindings;
-        let origins: Vec<usize> = jobs.iter().filter(is_beyond).map(|job| job.origin).collect();
-        if !origins.is_empty() {
-            let reason = format!("its tensors need more than the device's {} bindings", abilities.bindings);
-            return Err(Fault::Declined { origins, reason });
-        }
-        let mut shaders = Vec::with_capacity(jobs.len());
-        for job in &mut jobs {
-            let (recipe, words, bound) = Recipe::of(job, &buffers, abilities);
-            shaders.push((tactics.tile(job, recipe, abilities), words, bound));
-        }
-        let budget = Budget::new(&jobs, tactics.is_cautious);
-        let origins: Vec<usize> =
-            jobs.iter().filter(|job| budget.refuses(job, jobs.len())).map(|job| job.origin).collect();
-        if !origins.is_empty() {
-            let reason = "a run lost the device, and this work cannot be sent in shorter parts".into();
-            return Err(Fault::Declined { origins, reason });
-        }
-        let (mut dispatches, mut uniforms, mut work) = (Vec::with_capacity(jobs.len()), Vec::new(), Vec::new());
-        for (job, mut shader) in jobs.iter().zip(shaders.into_iter().map(Some)) {
-            for (groups, amount) in budget.cut(job) {
-                let is_last = u64::from(groups.end) == job.groups;
-                let Some(((recipe, tunable), words, bound)) = (if is_last { shader.take() } else { shader.clone() })
-                else {
-                    continue;
-                };
+    fn new(lowered: Lowered, abilities: &Abilities, tactics: &Tactics) -> Plan {
+        let Lowered { tasks, mut buffers, outputs, mut refusals } = lowered;
+        let tasks = fuse(tasks, &buffers, abilities, refusals.is_empty());
+        let shaders: Vec<&Rc<Shader>> = tasks.iter().map(|task| task.shader(&buffers, abilities, tactics)).collect();
+        let budget = Budget::new(&shaders.iter().map(|shader| shader.load).collect::<Vec<Load>>(), tactics.is_cautious);
+        let (mut dispatches, mut uniforms, mut work) = (Vec::with_capacity(tasks.len()), Vec::new(), Vec::new());
+        for (task, shader) in tasks.iter().zip(shaders) {
+            let (origin, load) = (task.job.origin, shader.load);
+            if shader.recipe.bindings() > abilities.bindings {
+                refusals
+                    .push((origin, format!("its tensors need more than the device's {} bindings", abilities.bindings)));
+            } else if budget.refuses(load, tasks.len()) {
+                refusals.push((origin, "a run lost the device, and this work cannot be sent in shorter parts".into()));
+            }
+            if refusals.iter().any(|(refused, _)| *refused == origin) {
+                continue;
+            }
+            for (groups, amount) in budget.cut(load) {
                 let start = uniforms.len();
-                uniforms.extend([groups.start, groups.end].iter().chain(&words[2..]));
+                uniforms.extend([groups.start, groups.end]);
+                uniforms.extend_from_slice(&shader.words[2..]);
                 uniforms.resize(uniforms.len().next_multiple_of(UNIFORM_WORDS), 0);
                 work.push(amount);
-                dispatches.push(Dispatch {
-                    recipe,
-                    uniforms: start..uniforms.len(),
-                    buffers: bound,
-                    groups: groups.len() as u32,
-                    origin: job.origin,
-                    flops: job.flops * groups.len() as f64 / job.groups as f64,
-                    tunable: tunable.filter(|_| is_last && groups.start == 0),
-                });
+                let (shader, groups) = (shader.clone(), groups.len() as u32);
+                let flops = load.flops * f64::from(groups) / load.groups as f64;
+                dispatches.push(Dispatch { shader, uniforms: start..uniforms.len(), groups, origin, flops });
             }
         }
-        share_scratch(&dispatches, &mut buffers, abilities);
-        Ok(Plan { dispatches, bursts: budget.bursts(work.into_iter()), uniforms, buffers, outputs })
+        let scratch = share_scratch(&dispatches, &mut buffers, abilities);
+        Plan { dispatches, bursts: budget.bursts(work.into_iter()), uniforms, buffers, scratch, outputs, refusals }
     }
 }
 
 impl Abilities {
-    /// The size of the pooled buffer that holds `bytes`. Few classes let plans for other shapes share buffers.
+    /// The size of the working buffer that holds `bytes`. With few classes, a growing tensor seldom needs another.
     pub fn size_class(&self, bytes: u32) -> u32 {
-        let power = u64::from(bytes).max(256).next_power_of_two();
+        let power = u64::from(bytes).max(4096).next_power_of_two();
         let step = if power > 1 << 22 { power / 8 } else { power };
-        u64::from(bytes).max(1).next_multiple_of(step).min(self.largest_buffer.into()) as u32
+        (u64::from(bytes).max(1).next_multiple_of(step).min(self.largest_buffer.into()) as u32).max(bytes)
     }
 }
 
-/// Gives equal numbers to scratch buffers of one class that are never in use at once.
-fn share_scratch(dispatches: &[Dispatch], buffers: &mut [Buffer], abilities: &Abilities) {
-    let mut last_use = vec![0; buffers.len()];
+/// Gives equal numbers to scratch buffers that are never in use at once, and says how large each number's must be.
+fn share_scratch(dispatches: &[Dispatch], buffers: &mut [Buffer], abilities: &Abilities) -> Vec<u32> {
+    let mut last_use = vec![None; buffers.len()];
     for (index, dispatch) in dispatches.iter().enumerate() {
-        dispatch.buffers.iter().for_each(|&buffer| last_use[buffer] = index);
+        dispatch.shader.buffers.iter().for_each(|&buffer| last_use[buffer] = Some(index));
     }
-    // For each class, the last dispatch that uses each of its buffers so far.
-    let mut classes: HashMap<u32, Vec<usize>> = HashMap::new();
-    let mut is_placed = vec![false; buffers.len()];
+    // For each number, its size and the last dispatch that uses it so far.
+    let mut slots: Vec<(u32, usize)> = Vec::new();
     for (index, dispatch) in dispatches.iter().enumerate() {
-        for &buffer in &dispatch.buffers {
+        for &buffer in &dispatch.shader.buffers {
             let Buffer { home: Home::Scratch(number), bytes, .. } = &mut buffers[buffer] else { continue };
-            if std::mem::replace(&mut is_placed[buffer], true) {
-                continue;
-            }
-            let busy = classes.entry(abilities.size_class(*bytes)).or_default();
-            *number = busy.iter().position(|&until| until < index).unwrap_or(busy.len());
-            busy.resize(busy.len().max(*number + 1), 0);
-            busy[*number] = last_use[buffer];
+            let Some(until) = last_use[buffer].take() else { continue };
+            let class = abilities.size_class(*bytes);
+            // The nearest in size, but not one that a small tensor would keep from a far larger one.
+            let is_free = |&slot: &usize| slots[slot].1 < index && slots[slot].0 / 8 <= class;
+            let misfit = |&slot: &usize| (slots[slot].0 < class, slots[slot].0.abs_diff(class));
+            *number = (0..slots.len()).filter(is_free).min_by_key(misfit).unwrap_or(slots.len());
+            slots.resize(slots.len().max(*number + 1), (0, 0));
+            slots[*number] = (slots[*number].0.max(class), until);
         }
     }
+    slots.into_iter().map(|(size, _)| size).collect()
 }

@@ -1,7 +1,6 @@
 //! Cuts a run into submits of bounded work. One long submit can trip the system's watchdog, which loses the device, and
 //! after two losses Chromium blocks the site's GPU. Short ones also let the GPU start while the rest is encoded.
 
-use crate::job::Job;
 use std::ops::Range;
 
 /// The operations in a submit: a fifth of a second on a phone's GPU.
@@ -14,6 +13,13 @@ const BUSY_GROUPS: u64 = 16;
 /// The submits that are sent before a run looks up, to see whether it is cancelled. Firefox can take 100 ms to answer.
 const BURST: f64 = 8.0;
 
+/// The size of a job.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub groups: u64,
+    pub flops: f64,
+}
+
 /// The work that one submit may hold.
 #[derive(Clone, Copy)]
 pub struct Budget {
@@ -21,27 +27,27 @@ pub struct Budget {
     is_cautious: bool,
 }
 
-fn work_of_group(job: &Job) -> f64 {
+fn work_of_group(job: Load) -> f64 {
     // Moving an element costs about as much as a few dozen operations.
     (job.flops / job.groups as f64).max(32768.0) * (BUSY_GROUPS as f64 / job.groups as f64).max(1.0)
 }
 
 impl Budget {
     /// A cautious budget cuts even a short run, so that what lost a device is never sent again as it was.
-    pub fn new(jobs: &[Job], is_cautious: bool) -> Budget {
-        let total = || jobs.iter().map(|job| work_of_group(job) * job.groups as f64).sum::<f64>();
+    pub fn new(jobs: &[Load], is_cautious: bool) -> Budget {
+        let total = || jobs.iter().map(|&job| work_of_group(job) * job.groups as f64).sum::<f64>();
         Budget { work: if is_cautious { BUDGET.min(total()) / CAUTION } else { BUDGET }, is_cautious }
     }
 
     /// Whether a cautious run must do without `job`, one of `count`, since it cannot be cut any shorter.
-    pub fn refuses(self, job: &Job, count: usize) -> bool {
+    pub fn refuses(self, job: Load, count: usize) -> bool {
         self.is_cautious
             && (work_of_group(job) * BUSY_GROUPS.min(job.groups) as f64 > BUDGET / CAUTION
                 || count == 1 && job.groups == 1)
     }
 
     /// The workgroups of each of a job's dispatches, and their work.
-    pub fn cut(self, job: &Job) -> impl Iterator<Item = (Range<u32>, f64)> + use<> {
+    pub fn cut(self, job: Load) -> impl Iterator<Item = (Range<u32>, f64)> {
         let (each, groups) = (work_of_group(job), job.groups);
         // Outside of caution, a cut that leaves the GPU idle would only make the whole take longer.
         let least = if self.is_cautious { 1 } else { BUSY_GROUPS };
@@ -78,17 +84,15 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Kernel;
-    use weft_graph::DType;
 
-    fn job(groups: u64, flops: f64) -> Job {
-        Job { flops, ..Job::new(Kernel::Map, DType::F32, 64, groups) }
+    fn job(groups: u64, flops: f64) -> Load {
+        Load { groups, flops }
     }
 
     /// The work of each submit, by burst.
-    fn submits(jobs: &[Job], is_cautious: bool) -> Vec<Vec<f64>> {
+    fn submits(jobs: &[Load], is_cautious: bool) -> Vec<Vec<f64>> {
         let budget = Budget::new(jobs, is_cautious);
-        let work: Vec<f64> = jobs.iter().flat_map(|job| budget.cut(job)).map(|(_, work)| work).collect();
+        let work: Vec<f64> = jobs.iter().flat_map(|&job| budget.cut(job)).map(|(_, work)| work).collect();
         let bursts = budget.bursts(work.iter().copied());
         assert!(bursts.iter().flatten().cloned().flatten().eq(0..work.len()));
         bursts.into_iter().map(|burst| burst.into_iter().map(|submit| work[submit].iter().sum()).collect()).collect()
@@ -97,7 +101,7 @@ mod tests {
     #[test]
     fn a_long_job_is_cut_with_no_gap_and_no_submit_over_the_budget() {
         let long = job(100_003, 1e12);
-        assert!(Budget::new(&[], false).cut(&long).flat_map(|(groups, _)| groups).eq(0..100_003));
+        assert!(Budget::new(&[], false).cut(long).flat_map(|(groups, _)| groups).eq(0..100_003));
         let bursts = submits(&[job(7, 1e3), long, job(500, 1e9)], false);
         assert_eq!(bursts.len(), 7);
         assert!(bursts.iter().flatten().all(|&work| work <= BUDGET));
@@ -114,8 +118,8 @@ mod tests {
     #[test]
     fn after_a_loss_what_cannot_be_cut_is_refused() {
         for (job, count, is_refused) in [(job(1, 1e9), 5, true), (job(1, 1e3), 1, true), (job(1, 1e3), 5, false)] {
-            assert!(!Budget::new(&[], false).refuses(&job, count));
-            assert_eq!(Budget::new(&[], true).refuses(&job, count), is_refused);
+            assert!(!Budget::new(&[], false).refuses(job, count));
+            assert_eq!(Budget::new(&[], true).refuses(job, count), is_refused);
         }
     }
 }

@@ -38,6 +38,10 @@ impl Default for Abilities {
 }
 
 impl Abilities {
+    pub(crate) fn too_large(&self) -> String {
+        format!("a tensor is larger than the device's largest buffer, of {} bytes", self.largest_buffer)
+    }
+
     /// Whether an eight-bit convolution of one group, with weights of this shape, takes the packed dot product.
     pub(crate) fn packs_convolution(&self, weights: &[usize]) -> bool {
         self.has_packed_dot && weights[0] > 4 && weights[1].is_multiple_of(4) && !weights.contains(&0)

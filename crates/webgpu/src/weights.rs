@@ -16,6 +16,7 @@ pub struct Weight {
 impl Weight {
     /// `tensor` as it is to be uploaded.
     pub fn arrange(&self, tensor: Tensor) -> Result<Tensor> {
+        let tensor = tensor.loaded()?;
         if self.order.is_sorted() {
             return Ok(tensor);
         }

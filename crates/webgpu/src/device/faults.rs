@@ -9,7 +9,7 @@ use web_sys::{GpuError, GpuErrorFilter};
 use weft_graph::{Context, Error, Fault, LocalFuture, Result, error};
 
 /// The bytes in which a shader reports bad data.
-pub const REPORT_BYTES: u32 = 16;
+pub const REPORT_BYTES: u32 = 32;
 
 const FILTERS: [GpuErrorFilter; 3] =
     [GpuErrorFilter::Validation, GpuErrorFilter::Internal, GpuErrorFilter::OutOfMemory];
@@ -85,14 +85,29 @@ impl Gpu {
     }
 }
 
-/// What `report` in `wgsl/integers.wgsl` wrote, in the CPU's words.
-pub fn check_report(report: &[u32], context: Context) -> Result<()> {
-    let &[site @ 1..=u32::MAX, limit, low, high] = report else { return Ok(()) };
-    let value = i64::from(high) << 32 | i64::from(low);
-    let error = match site % 4 {
-        1 => error!("index {value} is out of range for an axis of size {limit}"),
-        2 => error!("integer division by zero"),
-        _ => error!("sequence_lens has {value}, but there are {limit} steps"),
-    };
-    Err(context.blame(site as usize / 4, error))
+/// What the checks of `wgsl/integers.wgsl` wrote.
+#[derive(Default)]
+pub struct Report([[u32; 4]; 2]);
+
+impl Report {
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+
+    /// Whether a scatter aimed at a cache's past. Nothing else that the run gave can then be trusted.
+    pub fn has_overwritten(&self) -> bool {
+        self.0[1][0] != 0
+    }
+
+    /// Fails in the CPU's words.
+    pub fn check(&self, context: Context) -> Result<()> {
+        let [site @ 1..=u32::MAX, limit, low, high] = self.0[0] else { return Ok(()) };
+        let value = i64::from(high) << 32 | i64::from(low);
+        let error = match site % 4 {
+            1 => error!("index {value} is out of range for an axis of size {limit}"),
+            2 => error!("integer division by zero"),
+            _ => error!("sequence_lens has {value}, but there are {limit} steps"),
+        };
+        Err(context.blame(site as usize / 4, error))
+    }
 }

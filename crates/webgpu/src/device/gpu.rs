@@ -1,6 +1,7 @@
 //! A `GPUDevice`: getting one, what it offers, its pipelines, and whether it is lost. Sessions on one device share this.
 
 use super::faults::describe;
+use super::working::Working;
 use crate::{Abilities, Choices, Recipe};
 use js_sys::{Function, JsString, Object, Promise, Reflect, global};
 use std::cell::{OnceCell, RefCell};
@@ -52,7 +53,10 @@ pub struct Gpu {
     pub has_timestamps: bool,
     /// Whether its times say anything about a GPU.
     pub is_hardware: bool,
+    /// A device that does not describe its adapter is neither.
+    pub is_software: bool,
     pub choices: Rc<Choices>,
+    pub working: Working,
     /// Why it is lost, and whether that is because it was destroyed.
     loss: Rc<OnceCell<(String, bool)>>,
     pipelines: RefCell<HashMap<Recipe, Rc<Pipeline>>>,
@@ -213,7 +217,9 @@ impl Gpu {
         });
         Gpu {
             is_hardware: info.is_object() && !is_software,
+            is_software,
             choices,
+            working: Working::default(),
             queue: device.queue(),
             device,
             abilities,
@@ -284,11 +290,11 @@ impl Gpu {
         &self,
         pass: &GpuComputePassEncoder,
         pipeline: &Pipeline,
-        bound: Option<&GpuBindGroup>,
+        bound: &GpuBindGroup,
         groups: u32,
     ) -> Result<()> {
         pass.set_pipeline(&pipeline.get()?.0);
-        pass.set_bind_group(0, bound);
+        pass.set_bind_group(0, Some(bound));
         let down = groups.div_ceil(self.most_groups);
         pass.dispatch_workgroups_with_workgroup_count_y(groups.div_ceil(down), down);
         Ok(())

@@ -19,27 +19,66 @@ pub const READBACK: u32 = MAP_READ | COPY_DST;
 // The device of each buffer that was handed to a caller, since a buffer does not say.
 thread_local!(static OWNERS: WeakMap = WeakMap::new());
 
+// The number of each buffer that a caller gave.
+thread_local!(static NUMBERS: WeakMap = WeakMap::new());
+thread_local!(static LAST_NUMBER: Cell<u64> = const { Cell::new(0) });
+
+fn next_number() -> u64 {
+    LAST_NUMBER.replace(LAST_NUMBER.get() + 1)
+}
+
+/// The bytes that one session has made and not yet destroyed.
+type Account = Rc<Cell<u64>>;
+
 pub struct Memory {
     pub gpu: Rc<Gpu>,
     pub buffer: GpuBuffer,
-    is_owned: bool,
+    /// Tells buffers apart without a call of JavaScript.
+    pub number: u64,
+    /// Of a caller's buffer, only the bytes of its tensor.
+    pub size: u32,
+    pub usage: u32,
+    /// Whether a caller has the `GPUBuffer`, and may write to it.
+    pub is_exposed: Cell<bool>,
+    pub is_owned: Cell<bool>,
+    account: Option<Account>,
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.is_owned {
+        if self.is_owned.get() {
             self.buffer.destroy();
         }
+        self.account.iter().for_each(|account| account.set(account.get() - u64::from(self.size)));
     }
 }
 
 impl Memory {
+    fn charged(gpu: &Rc<Gpu>, bytes: u32, usage: u32, account: Option<Account>) -> Result<Rc<Memory>> {
+        ensure!(bytes <= gpu.abilities.largest_buffer, "{}", gpu.abilities.too_large());
+        let size = bytes.max(1).next_multiple_of(16);
+        let buffer = gpu.device.create_buffer(&GpuBufferDescriptor::new(size, usage)).map_err(describe)?;
+        account.iter().for_each(|account| account.set(account.get() + u64::from(size)));
+        let (is_exposed, is_owned) = (Cell::new(false), Cell::new(true));
+        Ok(Rc::new(Memory {
+            gpu: gpu.clone(),
+            buffer,
+            number: next_number(),
+            size,
+            usage,
+            is_exposed,
+            is_owned,
+            account,
+        }))
+    }
+
     pub fn new(gpu: &Rc<Gpu>, bytes: u32, usage: u32) -> Result<Rc<Memory>> {
-        let limit = gpu.abilities.largest_buffer;
-        ensure!(bytes <= limit, "a tensor is larger than the device's largest buffer, of {limit} bytes");
-        let descriptor = GpuBufferDescriptor::new(bytes.max(1).next_multiple_of(16), usage);
-        let buffer = gpu.device.create_buffer(&descriptor).map_err(describe)?;
-        Ok(Rc::new(Memory { gpu: gpu.clone(), buffer, is_owned: true }))
+        Memory::charged(gpu, bytes, usage, None)
+    }
+
+    /// A new buffer of the same session's.
+    pub fn sibling(&self, bytes: u32) -> Result<Rc<Memory>> {
+        Memory::charged(&self.gpu, bytes, TENSOR, self.account.clone())
     }
 
     pub fn borrowed(gpu: &Rc<Gpu>, buffer: &JsValue, bytes: u32) -> Result<Rc<Memory>> {
@@ -51,9 +90,22 @@ impl Memory {
             bail!("the tensor lives on a GPU device that was lost, or that is not this session's");
         }
         gpu.check_alive()?;
-        ensure!(buffer.usage() & STORAGE != 0, "the GPUBuffer's usage must include STORAGE");
+        let usage = buffer.usage();
+        ensure!(usage & STORAGE != 0, "the GPUBuffer's usage must include STORAGE");
         ensure!(size >= bytes.into(), "the GPUBuffer's size must be at least {bytes} bytes, but is {}", size as u64);
-        Ok(Rc::new(Memory { gpu: gpu.clone(), buffer: buffer.clone(), is_owned: false }))
+        let number = NUMBERS.with(|numbers| {
+            let key = buffer.unchecked_ref::<Object>();
+            let number = numbers.get(key).as_f64().unwrap_or_else(|| next_number() as f64);
+            numbers.set(key, &number.into());
+            number as u64
+        });
+        let (gpu, buffer, is_exposed, is_owned) = (gpu.clone(), buffer.clone(), Cell::new(true), Cell::new(false));
+        Ok(Rc::new(Memory { gpu, buffer, number, size: bytes, usage, is_exposed, is_owned, account: None }))
+    }
+
+    /// How much to bind for a tensor of `bytes`: all that takes no more bindings, so that a longer one can use the same.
+    pub fn binding_size(&self, bytes: u32) -> u32 {
+        self.size.min(bytes.next_multiple_of(self.gpu.abilities.piece))
     }
 
     pub fn handed_over(&self) -> JsValue {
@@ -62,11 +114,11 @@ impl Memory {
     }
 
     /// Writes whole words, the last of them filled up with zeros.
-    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, start: u32, bytes: &[u8]) -> Result<()> {
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
         let last = [rest, &[0; 3]].concat();
         for (offset, part) in [(0, words), (words.len(), &last[..last.len() / 4 * 4])] {
-            let (queue, offset) = (&self.gpu.queue, offset as u32);
+            let (queue, offset) = (&self.gpu.queue, start + offset as u32);
             let written = match part {
                 [] => continue,
                 // Dawn for Node crashes on a view of shared memory.
@@ -81,12 +133,12 @@ impl Memory {
     }
 
     pub fn upload(&self, tensor: &Tensor) -> Result<()> {
-        if tensor.dtype().bits() < 8 { self.write(&tensor.pack()?) } else { self.write(tensor.bytes()) }
+        if tensor.dtype().bits() < 8 { self.write(0, &tensor.pack()?) } else { self.write(0, tensor.bytes()) }
     }
 
-    pub fn copy_to(&self, target: &Memory, offset: u32, bytes: u32, encoder: &GpuCommandEncoder) -> Result<()> {
+    pub fn copy_to(&self, from: u32, target: &Memory, to: u32, bytes: u32, encoder: &GpuCommandEncoder) -> Result<()> {
         let copy = GpuCommandEncoder::copy_buffer_to_buffer_with_u32_and_u32_and_u32;
-        copy(encoder, &self.buffer, 0, &target.buffer, offset, bytes).map_err(describe)
+        copy(encoder, &self.buffer, from, &target.buffer, to, bytes).map_err(describe)
     }
 
     /// Starts mapping at once.
@@ -138,34 +190,32 @@ impl Mapped {
     }
 }
 
-/// What a pooled buffer is for. Buffers in different roles are never the same.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Role {
-    Scratch(usize),
-    Input(usize),
-    Output(usize),
-    Report,
-    Readback,
-}
+/// A constant's elements, and its shape and order if it is transposed.
+type Key = (Identity, Vec<usize>);
 
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Pooled(Role, u32),
-    Uploaded(Identity, Vec<usize>),
-}
-
-/// The buffers that a session's plans share. Those run one at a time, and hold the buffers that they use.
+/// What a session's segments share: the device, the constants on it, and the count of their bytes.
 pub struct Pool {
     pub gpu: Rc<Gpu>,
     /// Whether an earlier device of the session's crashed.
     pub is_cautious: bool,
     pub has_crashed_in_run: Cell<bool>,
     known: RefCell<HashMap<Key, Weak<Memory>>>,
+    account: Account,
 }
 
 impl Pool {
     pub fn new(gpu: Rc<Gpu>, is_cautious: bool) -> Rc<Pool> {
-        Rc::new(Pool { gpu, is_cautious, has_crashed_in_run: Cell::default(), known: RefCell::default() })
+        Rc::new(Pool {
+            gpu,
+            is_cautious,
+            has_crashed_in_run: Cell::default(),
+            known: RefCell::default(),
+            account: Rc::default(),
+        })
+    }
+
+    pub fn memory(&self, bytes: u32, usage: u32) -> Result<Rc<Memory>> {
+        Memory::charged(&self.gpu, bytes, usage, Some(self.account.clone()))
     }
 
     fn find(&self, key: Key, make: &mut dyn FnMut() -> Result<Rc<Memory>>) -> Result<Rc<Memory>> {
@@ -180,25 +230,19 @@ impl Pool {
         Ok(memory)
     }
 
-    pub fn take(&self, role: Role, bytes: u32) -> Result<Rc<Memory>> {
-        let class = self.gpu.abilities.size_class(bytes).max(bytes);
-        let usage = if role == Role::Readback { READBACK } else { TENSOR };
-        self.find(Key::Pooled(role, class), &mut || Memory::new(&self.gpu, class, usage))
-    }
-
     /// Uploads a constant once, however many segments and plans read it.
     pub fn constant(&self, tensor: &Tensor, weight: Option<&Weight>) -> Result<Rc<Memory>> {
         let weight = weight.filter(|weight| !weight.order.is_sorted());
         let form = weight.map(|weight| [tensor.shape(), &weight.order].concat()).unwrap_or_default();
-        self.find(Key::Uploaded(tensor.identity(), form), &mut || {
-            let memory = Memory::new(&self.gpu, super::tensor::bytes(tensor.dtype(), tensor.shape()), TENSOR)?;
-            memory.upload(&weight.map_or(Ok(tensor.clone()), |weight| weight.arrange(tensor.clone()))?)?;
+        self.find((tensor.identity(), form), &mut || {
+            let memory = self.memory(super::tensor::bytes(tensor.dtype(), tensor.shape()), TENSOR)?;
+            memory.upload(&weight.map_or_else(|| tensor.loaded(), |weight| weight.arrange(tensor.clone()))?)?;
             Ok(memory)
         })
     }
 
     pub fn bytes(&self) -> u64 {
-        self.known.borrow().values().filter_map(Weak::upgrade).map(|memory| memory.buffer.size() as u64).sum()
+        self.account.get() + self.gpu.working.bytes_for(self)
     }
 
     /// After a failure, any of the buffers may be invalid.

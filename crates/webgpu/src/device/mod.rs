@@ -1,13 +1,15 @@
-//! The backend that one session has: its device, its weights there, and its pool of buffers.
+//! The backend that one session has: its device, and its buffers there.
 
 mod faults;
 mod gpu;
 mod memory;
+mod resources;
 mod run;
 mod segment;
 mod tensor;
 mod timing;
 mod tuner;
+mod working;
 
 use crate::Tuning;
 use gpu::Gpu;
@@ -49,11 +51,11 @@ impl WebGpu {
     /// A caller's `GPUBuffer`, which is never destroyed here.
     pub fn wrap(&self, buffer: &JsValue, dtype: DType, shape: &[usize]) -> Result<Rc<dyn DeviceTensor>> {
         let memory = Memory::borrowed(&self.gpu(), buffer, tensor::bytes(dtype, shape))?;
-        Ok(GpuTensor::new(memory, dtype, shape))
+        Ok(Rc::new(GpuTensor::new(memory, dtype, shape)))
     }
 
     /// `tensor`, dense and in a buffer that nothing else uses.
-    pub fn export(&self, tensor: &Rc<dyn DeviceTensor>) -> Result<Rc<dyn DeviceTensor>> {
+    pub fn export(tensor: &Rc<dyn DeviceTensor>) -> Result<Rc<dyn DeviceTensor>> {
         tensor::export(tensor)
     }
 
@@ -63,10 +65,10 @@ impl WebGpu {
     }
 
     pub fn is_software(&self) -> bool {
-        !self.gpu().is_hardware
+        self.gpu().is_software
     }
 
-    /// The `GPUBuffer` of a tensor that this backend holds.
+    /// The `GPUBuffer` of a tensor that was exported or wrapped.
     pub fn resource(tensor: &dyn DeviceTensor) -> JsValue {
         tensor.downcast::<GpuTensor>().map(|tensor| tensor.memory.handed_over()).unwrap_or_default()
     }
@@ -103,7 +105,7 @@ impl Backend for WebGpu {
         datum: &'a Datum,
         target: Option<Rc<dyn DeviceTensor>>,
     ) -> LocalFuture<'a, Result<Rc<dyn DeviceTensor>>> {
-        Box::pin(tensor::store(self.gpu(), datum, target))
+        Box::pin(tensor::store(self.pool.borrow().clone(), datum, target))
     }
 
     fn lost(&self) -> Option<String> {

@@ -2,22 +2,28 @@
 
 use super::faults::Checked;
 use super::memory::Pool;
-use super::run::{Prepared, Shared};
-use super::tensor::bytes;
+use super::resources::Resources;
+use super::run::{Prepared, Run, Shared};
+use super::tensor::{bytes, held};
 use super::tuner::tune;
-use crate::{Abilities, Plan, Tactics, Tuning, take_weights};
+use super::working::Demand;
+use crate::layout::count_of;
+use crate::{Abilities, Growth, Planner, Tactics, Tuning, find_growths, take_weights};
 use std::collections::HashMap;
 use std::rc::Rc;
-use weft_graph::{Attempt, Context, Datum, DeviceSegment, Fault, Graph, LocalFuture, Operand, Plans, Result, Tensor};
+use web_sys::gpu_buffer_usage::COPY_SRC;
+use weft_graph::{Attempt, Context, Datum, DeviceSegment, Fault, Graph, LocalFuture, Operand, Result, Tensor};
 use weft_graph::{Value, Want, decides_shapes};
 
 pub struct Segment {
-    graph: Graph,
-    plans: Plans<Attempt<Prepared>>,
+    planner: Planner<Rc<Prepared>>,
     shared: Shared,
+    resources: Resources,
     tuning: Tuning,
-    /// The revision of the adapter's choices that the plans follow.
-    revision: usize,
+    growths: Vec<Growth>,
+    /// How large the caches were when a scatter last aimed at their past, as with a padded batch. They are copied from
+    /// then on, until smaller ones show that another sequence has begun.
+    overwritten_at: Option<u64>,
     /// Tuning goes on only while this lives.
     token: Rc<()>,
     /// The device's verdict on uploading the weights.
@@ -39,7 +45,7 @@ impl Operand for Declared {
 
 impl Segment {
     pub fn new(mut graph: Graph, pool: Rc<Pool>, abilities: Abilities, tuning: Tuning) -> Attempt<Segment> {
-        let (mut weights, mut layouts, mut too_large) = (HashMap::new(), Vec::new(), Vec::new());
+        let (mut weights, mut layouts, mut too_large) = (HashMap::new(), vec![None; graph.facts.len()], Vec::new());
         let uploading = pool.gpu.checked(|| {
             layouts = take_weights(&mut graph, &abilities, |value, origin, tensor, weight| -> Result<()> {
                 match bytes(tensor.dtype(), tensor.shape()) <= abilities.largest_buffer {
@@ -55,39 +61,57 @@ impl Segment {
                 format!("a weight is larger than the device's largest buffer, of {} bytes", abilities.largest_buffer);
             return Err(Fault::Declined { origins: too_large, reason });
         }
-        let (plans, uploading) = (Plans::new(&graph), Some(uploading));
-        let shared = Shared { pool, abilities, layouts, weights };
-        Ok(Segment { graph, plans, shared, tuning, revision: 0, token: Rc::default(), uploading })
+        Ok(Segment {
+            growths: find_growths(&graph),
+            planner: Planner::new(graph, layouts, abilities),
+            shared: Shared { demand: Demand::new(&pool), pool, weights },
+            resources: Resources::default(),
+            tuning,
+            overwritten_at: None,
+            token: Rc::default(),
+            uploading: Some(uploading),
+        })
     }
 
     /// Plans for these inputs, and starts compiling what is new.
-    fn planned(&mut self, inputs: &[impl Operand], wanted: &[bool], context: Context) -> Attempt<(&Prepared, &Shared)> {
-        let Segment { graph, plans, shared, tuning, revision, .. } = self;
-        let choices = &shared.pool.gpu.choices;
-        if *tuning == Tuning::On && std::mem::replace(revision, choices.revision.get()) != *revision {
-            *plans = Plans::new(graph);
-        }
-        let tactics = Tactics { tuning: *tuning, choices, is_cautious: shared.pool.is_cautious };
-        let prepared = plans.get(graph, inputs, wanted, context, |specialized| {
-            let plan = Plan::new(graph, &specialized, &shared.layouts, wanted, &shared.abilities, tactics, context);
-            Ok(plan.map(|plan| Prepared::new(plan, &shared.pool.gpu)))
-        })?;
-        Ok((prepared.as_ref().map_err(Fault::clone)?, shared))
+    fn planned(
+        &mut self,
+        inputs: &[impl Operand],
+        wanted: &[bool],
+        growths: &[Growth],
+        context: Context,
+    ) -> Result<Rc<Prepared>> {
+        let (Pool { gpu, is_cautious, .. }, latest) = (&*self.shared.pool, self.resources.latest.as_deref());
+        let tactics = Tactics { tuning: self.tuning, choices: &gpu.choices, is_cautious: *is_cautious, growths };
+        self.planner.get(inputs, wanted, tactics, context, &|plan| Rc::new(Prepared::new(plan, gpu, latest))).cloned()
+    }
+
+    /// The caches that can grow in place in this run.
+    fn growing(&self, inputs: &[Datum], wants: &[Want]) -> Vec<Growth> {
+        let can_grow = |growth: &&Growth| {
+            let can_move = match &inputs[growth.input] {
+                Datum::Device(past) => held(past).is_ok_and(|past| past.memory.usage & COPY_SRC != 0),
+                Datum::Host(_) => true,
+            };
+            can_move && matches!(wants[growth.output], Want::Device) && growth.pad.and(self.overwritten_at).is_none()
+        };
+        self.growths.iter().filter(can_grow).copied().collect()
     }
 }
 
 impl DeviceSegment for Segment {
     fn prepare<'a>(&'a mut self, context: Context<'a>) -> LocalFuture<'a, Attempt<()>> {
         Box::pin(async move {
-            let decides = decides_shapes(&self.graph);
-            let declared = |&input: &Value| self.graph.fact(input).sizes().filter(|_| !decides[input.0]).map(Declared);
-            if let Some(inputs) = self.graph.inputs.iter().map(declared).collect::<Option<Vec<_>>>() {
+            let graph = &self.planner.graph;
+            let decides = decides_shapes(graph);
+            let declared = |&input: &Value| graph.fact(input).sizes().filter(|_| !decides[input.0]).map(Declared);
+            if let Some(inputs) = graph.inputs.iter().map(declared).collect::<Option<Vec<_>>>() {
                 // A failure is left for a run to meet: the segment may be in a branch that is never taken.
-                let wanted = vec![true; self.graph.outputs.len()];
-                if let Err(refusal @ (Fault::Declined { .. } | Fault::DeclinedEach(_))) =
-                    self.planned(&inputs, &wanted, context)
+                let wanted = vec![true; graph.outputs.len()];
+                if let Ok(prepared) = self.planned(&inputs, &wanted, &[], context)
+                    && !prepared.plan.refusals.is_empty()
                 {
-                    return Err(refusal);
+                    prepared.ready().await?;
                 }
             }
             let Some(uploading) = self.uploading.take() else { return Ok(()) };
@@ -104,13 +128,18 @@ impl DeviceSegment for Segment {
         Box::pin(async move {
             context.pause().await?;
             let wanted: Vec<bool> = wants.iter().map(Want::is_wanted).collect();
-            let token = Rc::downgrade(&self.token);
-            let (prepared, shared) = self.planned(inputs, &wanted, context)?;
-            let outputs = prepared.run(shared, inputs, wants, context).await?;
-            if !prepared.has_run.replace(true) {
-                tune(&shared.pool.gpu, &prepared.plan, token);
+            let size = self.growths.iter().map(|growth| count_of(inputs[growth.input].shape())).sum();
+            self.overwritten_at.take_if(|overwritten_at| size < *overwritten_at);
+            loop {
+                let prepared = self.planned(inputs, &wanted, &self.growing(inputs, wants), context)?;
+                prepared.ready().await?;
+                let run = Run::new(&prepared, &self.shared, &mut self.resources, wants);
+                if let Some(outputs) = run.finish(inputs, context).await? {
+                    tune(&self.shared.pool.gpu, &prepared.plan, Rc::downgrade(&self.token));
+                    return Ok(outputs);
+                }
+                self.overwritten_at = Some(size);
             }
-            Ok(outputs)
         })
     }
 }

@@ -61,7 +61,7 @@ pub fn record(dispatches: &[Dispatch], mapped: &Mapped, offset: u32, start: f64,
     mapped.read(offset, bytemuck::cast_slice_mut(&mut times))?;
     for (dispatch, span) in dispatches.iter().zip(&times) {
         let [start, end] = span.map(|time| start + time.saturating_sub(times[0][0]) as f64 / 1e6);
-        let (kernel, flops) = (dispatch.recipe.name(), dispatch.flops);
+        let (kernel, flops) = (dispatch.shader.recipe.name(), dispatch.flops);
         if let Some(origin) = context.origins.get(dispatch.origin) {
             context.monitor.record(Event { origin, kernel, flops, start, end: end.max(start) });
         }

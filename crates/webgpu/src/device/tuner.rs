@@ -16,7 +16,7 @@ const MAX_TRIAL_BYTES: u64 = 256 << 20;
 /// One product, apart from its plan.
 struct Trial {
     gpu: Rc<Gpu>,
-    tunable: Tunable,
+    tunable: Box<Tunable>,
     uniforms: Vec<u32>,
     bytes: Vec<u32>,
 }
@@ -36,15 +36,15 @@ impl Stopwatch<'_> {
         let sent = gpu.checked(|| {
             let words = [&[0, *groups], &self.trial.uniforms[2..]].concat();
             let uniforms = Memory::new(gpu, 4 * words.len() as u32, UNIFORM | COPY_DST)?;
-            uniforms.write(bytemuck::cast_slice(&words))?;
+            uniforms.write(0, bytemuck::cast_slice(&words))?;
             let buffers = self.buffers.iter().map(|(memory, bytes)| (&memory.buffer, *bytes));
             let group = gpu.bind_group(&pipeline, (&uniforms.buffer, 0..words.len()), &mut { buffers })?;
             let (encoder, timer) = (gpu.device.create_command_encoder(), Timer::new(gpu, 1)?);
             let pass = timer.pass(&encoder, 0);
-            (0..repeats).try_for_each(|_| gpu.dispatch(&pass, &pipeline, Some(&group), *groups))?;
+            (0..repeats).try_for_each(|_| gpu.dispatch(&pass, &pipeline, &group, *groups))?;
             pass.end();
             let ((times, bytes), readback) = (timer.resolve(&encoder), Memory::new(gpu, 16, READBACK)?);
-            times.copy_to(&readback, 0, bytes, &encoder)?;
+            times.copy_to(0, &readback, 0, bytes, &encoder)?;
             gpu.queue.submit(&[encoder.finish()]);
             Ok(readback.map(bytes))
         });
@@ -63,12 +63,12 @@ impl Clock for Stopwatch<'_> {
 impl Trial {
     /// Says whether it found a better tile.
     async fn run(&self) -> Result<bool> {
-        let (gpu, Tunable { subject, product }) = (&self.gpu, &self.tunable);
+        let (gpu, Tunable { subject, product }) = (&self.gpu, &*self.tunable);
         let tiles = product.candidates(&gpu.abilities);
         if tiles.len() < 2 {
             return Ok(false);
         }
-        let candidate = |&tile| (subject.0.tiled(product.constants(tile)), product.groups(tile) as u32);
+        let candidate = |&tile| (subject.0.clone().tiled(product.constants(tile)), product.groups(tile) as u32);
         let candidates: Vec<(Recipe, u32)> = tiles.iter().map(candidate).collect();
         // They compile side by side.
         candidates.iter().for_each(|(recipe, _)| drop(gpu.pipeline(recipe)));
@@ -85,15 +85,16 @@ impl Trial {
 /// Starts on the products of `plan` that nobody has timed. It stops early once `owner` is gone.
 pub fn tune(gpu: &Rc<Gpu>, plan: &Plan, owner: Weak<()>) {
     let mut trials = Vec::new();
-    for dispatch in &plan.dispatches {
-        let Some(tunable) = dispatch.tunable.as_ref().filter(|tunable| gpu.choices.claim(&tunable.subject)) else {
+    for dispatch in plan.dispatches.iter().filter(|dispatch| dispatch.is_whole()) {
+        let shader = &dispatch.shader;
+        let Some(tunable) = shader.tunable.take().filter(|tunable| gpu.choices.claim(&tunable.subject)) else {
             continue;
         };
-        let report = dispatch.recipe.has_check().then_some(super::faults::REPORT_BYTES);
-        let bytes: Vec<u32> = dispatch.buffers.iter().map(|&buffer| plan.buffers[buffer].bytes).chain(report).collect();
+        let report = shader.recipe.has_check().then_some(super::faults::REPORT_BYTES);
+        let bytes: Vec<u32> = shader.buffers.iter().map(|&buffer| plan.buffers[buffer].bytes).chain(report).collect();
         if bytes.iter().copied().map(u64::from).sum::<u64>() <= MAX_TRIAL_BYTES {
             let uniforms = plan.uniforms[dispatch.uniforms.clone()].to_vec();
-            trials.push(Trial { gpu: gpu.clone(), tunable: tunable.clone(), uniforms, bytes });
+            trials.push(Trial { gpu: gpu.clone(), tunable, uniforms, bytes });
         }
     }
     if trials.is_empty() {

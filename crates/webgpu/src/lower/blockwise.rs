@@ -43,14 +43,14 @@ impl Lowering<'_> {
     /// `a`, which is the value `source`, as `wgsl/round_rows.wgsl` leaves it. Products of one input share that.
     fn rounded(&mut self, a: Lazy, source: Value) -> Attempt<Lazy> {
         if let Some((_, rounded)) = self.last_rounded.as_ref().filter(|(last, _)| *last == source) {
-            return Ok(rounded.clone());
+            return Ok(Lazy::clone(rounded));
         }
         let (rows, blocks) = (a.shape[1], a.shape[2] / ROUNDED_BLOCK);
         let a = self.streamed(a)?.reshaped(&[rows * blocks, ROUNDED_BLOCK]);
         let job = Job::across(Kernel::RoundRows, DType::F32, (rows * blocks) as u64).calling("x", a, Some(1));
         let rounded = self.launch(job, DType::U32, &[rows * blocks, ROUNDED_WORDS], Some(1))?;
         let rounded = rounded.reshaped(&[rows, blocks, ROUNDED_WORDS]);
-        self.last_rounded = Some((source, rounded.clone()));
+        self.last_rounded = Some((source, rounded.clone().into()));
         Ok(rounded)
     }
 

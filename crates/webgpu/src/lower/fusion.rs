@@ -1,10 +1,12 @@
 //! When an expression stays lazy, and when it is computed into a buffer. Computing one that hangs on a kernel's result
 //! usually costs no dispatch, since `fuse` then hands it to that kernel.
 
+use super::replay::Mark;
 use super::{Lowering, extent};
 use crate::job::{Home, Job, Kernel, bindings};
 use crate::layout::{Axis, Layout, count_of};
 use crate::lazy::Lazy;
+use crate::task::Task;
 use weft_graph::{Attempt, DType, error};
 
 /// The most steps in an expression that is still extended.
@@ -23,7 +25,7 @@ impl Lowering<'_> {
 
     pub fn submit(&mut self, job: Job) {
         if job.groups > 0 {
-            self.jobs.push(Job { origin: self.origin, ..job });
+            self.record.tasks.push(Task::new(Job { origin: self.origin, ..job }));
         }
     }
 
@@ -71,16 +73,15 @@ impl Lowering<'_> {
         if x.plain().is_some_and(|at| !matches!(self.buffers[at.buffer].home, Home::Scratch(_))) {
             x = self.copied(&x, &Vec::from_iter(0..x.rank()))?;
         }
-        for access in x.loads() {
-            (self.buffers[access.buffer].home, self.buffers[access.buffer].is_shared) = (Home::Output(0), true);
-        }
+        self.mark(&x, Mark::Exported);
         Ok(x)
     }
 
     /// The type in which to store `parts` together. A cache of halves that is fed stays narrow, as on the CPU.
     pub fn joint_type(&self, parts: &[&Lazy]) -> DType {
-        let is_fed =
-            |part: &Lazy| part.loads().any(|access| matches!(self.buffers[access.buffer].home, Home::Input(_)));
+        let is_fed = |part: &Lazy| {
+            part.loads().any(|access| matches!(self.buffers[access.buffer].home, Home::Input(_) | Home::Cache { .. }))
+        };
         let is_half = |part: &&&Lazy| matches!(part.dtype(), DType::F16 | DType::BF16);
         match parts.iter().filter(is_half).find(|part| is_fed(part)) {
             Some(cache) => cache.dtype(),
@@ -92,7 +93,7 @@ impl Lowering<'_> {
     /// `x` for several readers.
     pub fn shared(&mut self, x: Lazy) -> Attempt<Lazy> {
         let x = if x.count() == 1 && x.steps.len() <= CHEAP_SCALAR { x } else { self.computed(x)? };
-        x.loads().for_each(|access| self.buffers[access.buffer].is_shared = true);
+        self.mark(&x, Mark::Shared);
         Ok(x)
     }
 
@@ -108,7 +109,8 @@ impl Lowering<'_> {
 
     /// `x` for a kernel that reads each element many times. Weights are converted as they are read, to stay small.
     pub fn reused(&mut self, x: Lazy) -> Attempt<Lazy> {
-        let is_fixed = |buffer: usize| matches!(self.buffers[buffer].home, Home::Weight(_) | Home::Constant(_));
+        let is_fixed =
+            |buffer: usize| matches!(self.buffers[buffer].home, Home::Weight(_) | Home::Constant(_) | Home::Derived(_));
         let is_weight = x.loads().all(|access| is_fixed(access.buffer) && access.indices.is_empty());
         if is_weight && x.steps.len() <= CHEAP { self.unchecked(x) } else { self.computed(x) }
     }

@@ -22,6 +22,19 @@ pub enum Picking {
     Tuples(usize),
 }
 
+/// What is checked of indices.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bounds {
+    /// Nothing: they are within their axes.
+    Known,
+    Checked,
+    /// Also that none along `axis` is before `start`, where a cache's past lies.
+    From {
+        axis: usize,
+        start: usize,
+    },
+}
+
 /// Constant indices as positions from the front.
 fn positions(indices: &Tensor, size: usize) -> Result<Tensor> {
     let (mut positions, size) = (indices.to_ints()?, size as i64);
@@ -51,8 +64,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// `indices` are within their axes already if `is_checked`.
-    fn picked(&mut self, picking: Picking, x: Lazy, indices: Lazy, is_checked: bool) -> Attempt<Lazy> {
+    fn picked(&mut self, picking: Picking, x: Lazy, indices: Lazy, bounds: Bounds) -> Attempt<Lazy> {
         let indices = if indices.loads().count() > 2 { self.computed(indices)? } else { indices };
         let (rank, sizes) = (x.rank(), indices.shape.clone());
         let repeats = |sizes: &[usize]| sizes.iter().map(|&size| Axis::Repeat(size)).collect::<Vec<_>>();
@@ -88,9 +100,14 @@ impl Lowering<'_> {
         for (axis, list) in lists {
             let aligned = [&list.shape[..], &vec![1; trailing]].concat();
             let mut index = self.spread(list.reshaped(&aligned), &shape)?;
-            if !is_checked {
+            if bounds != Bounds::Known {
                 let operands = [&cast(&index, DType::I64), &Lazy::word(x.shape[axis]), &Lazy::word(self.origin)];
                 index = Lazy::apply("checked_index($0, $1, $2)", DType::U32, &operands);
+            }
+            if let Bounds::From { axis: growing, start } = bounds
+                && growing == axis
+            {
+                index = Lazy::apply("checked_append($0, $1)", DType::U32, &[&index, &Lazy::word(start)]);
             }
             indices.push((axis, index));
         }
@@ -100,7 +117,7 @@ impl Lowering<'_> {
     pub fn gather(&mut self, picking: Picking, mut operands: Vec<Lazy>, indices: Value) -> Attempt<Lazy> {
         let x = operands.remove(0);
         let (Picking::Slices(axis) | Picking::Elements(axis), Some(known)) = (picking, self.known(indices)) else {
-            return self.picked(picking, x, operands.remove(0), false);
+            return self.picked(picking, x, operands.remove(0), Bounds::Checked);
         };
         let positions = positions(known, x.shape[axis])?;
         if let (Picking::Slices(_), 1) = (picking, positions.count()) {
@@ -108,11 +125,11 @@ impl Lowering<'_> {
             return self.view(x, &axes);
         }
         let positions = self.constant(positions)?;
-        self.picked(picking, x, positions, true)
+        self.picked(picking, x, positions, Bounds::Known)
     }
 
     pub fn gather_positions(&mut self, x: Lazy, axis: usize, positions: Lazy) -> Attempt<Lazy> {
-        self.picked(Picking::Elements(axis), x, positions, true)
+        self.picked(Picking::Elements(axis), x, positions, Bounds::Known)
     }
 
     pub fn scatter(&mut self, picking: Picking, combine: Option<Binary>, operands: Vec<Lazy>) -> Attempt<Lazy> {
@@ -120,22 +137,35 @@ impl Lowering<'_> {
         if updates.count() == 0 {
             return Ok(x);
         }
+        let is_sum = combine.is_some() && x.dtype().is_float();
+        let dtype = if is_sum { DType::F32 } else { self.joint_type(&[&x, &updates]) };
+        let x = stored_as(x, dtype);
+        let result = self.copied(&x, &Vec::from_iter(0..x.rank()))?;
+        self.update(&result, picking, combine, [indices, updates], Bounds::Checked)?;
+        Ok(result)
+    }
+
+    /// Scatters into the buffer that `whole` reads.
+    pub fn update(
+        &mut self,
+        whole: &Lazy,
+        picking: Picking,
+        combine: Option<Binary>,
+        [indices, updates]: [Lazy; 2],
+        bounds: Bounds,
+    ) -> Attempt<()> {
         // Updates can meet only if they differ along these axes.
         let meeting = match picking {
             Picking::Tuples(_) => 0..indices.rank() - 1,
             Picking::Elements(axis) | Picking::Slices(axis) => axis..axis + 1,
         };
-        let is_sum = combine.is_some() && x.dtype().is_float();
-        let dtype = if is_sum { DType::F32 } else { self.joint_type(&[&x, &updates]) };
-        let x = stored_as(x, dtype);
-        let (result, indices) = (self.copied(&x, &Vec::from_iter(0..x.rank()))?, self.computed(indices)?);
-        let target = self.picked(picking, result.clone(), indices, false)?;
+        let indices = self.computed(indices)?;
+        let target = self.picked(picking, whole.clone(), indices, bounds)?;
         let updates = if updates.loads().count() > 4 { self.computed(updates)? } else { updates };
         let updates = updates.reshaped(&target.shape);
         let turns = extent(&target.shape[meeting.clone()])?;
         if combine.is_none() && !(2..=MAX_IN_ORDER).contains(&turns) {
-            self.write(&target, &updates)?;
-            return Ok(result);
+            return self.write(&target, &updates);
         }
         let order: Vec<usize> =
             (0..target.rank()).filter(|axis| !meeting.contains(axis)).chain(meeting.clone()).collect();
@@ -144,6 +174,6 @@ impl Lowering<'_> {
         let lines = extent(&target.shape)? / turns;
         let job = Job::across(Kernel::Serial, DType::U32, lines as u64).with(&[("turns", turns)]);
         self.submit(job.calling("put", target.storing(&value).reshaped(&[lines, turns]), None));
-        Ok(result)
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Turns a segment's live nodes into jobs. This file walks the nodes; `fusion` decides when an expression must be
 //! computed into a buffer, and the other files each lower one family of primitives.
 
+mod append;
 mod attention;
 mod blockwise;
 mod convolution;
@@ -8,131 +9,144 @@ mod fusion;
 mod indexed;
 mod product;
 mod reduce;
+mod refusals;
+mod replay;
 mod resize;
 mod rows;
 mod views;
 mod windows;
 
+pub use replay::History;
 pub use resize::is_nearest;
 
-use crate::job::{Buffer, Home, Job};
+use crate::cache::Growth;
+use crate::job::{Buffer, Home};
 use crate::layout::{Layout, count_of};
 use crate::lazy::Lazy;
 use crate::plan::Outcome;
 use crate::scalar;
 use crate::support::{Abilities, bytes_of, is_held};
+use crate::task::Task;
 use crate::weights::Weight;
 use indexed::Picking;
+use replay::{Drift, Record};
+use std::rc::Rc;
 use weft_graph::{Attempt, Context, DType, Expr, Fault, Graph, Node, Prim, Specialized, Tensor, Term, Value};
-use weft_graph::{BlockFormat, error, geometry};
+use weft_graph::{BlockFormat, Result, error, geometry};
 
 pub struct Lowered {
-    pub jobs: Vec<Job>,
+    pub tasks: Vec<Rc<Task>>,
     pub buffers: Vec<Buffer>,
     pub outputs: Vec<Option<Outcome>>,
+    /// If there are any, there are no outputs.
+    pub refusals: Vec<(usize, String)>,
 }
 
 struct Lowering<'a> {
+    graph: &'a Graph,
     specialized: &'a Specialized<'a>,
     weights: &'a [Option<Weight>],
     abilities: &'a Abilities,
     /// For each value that is an input, which one.
     input_of: Vec<Option<usize>>,
-    values: Vec<Option<Lazy>>,
+    values: Vec<Option<Rc<Lazy>>>,
     buffers: Vec<Buffer>,
-    jobs: Vec<Job>,
+    /// Of the node that is being lowered.
+    record: Record,
     origin: usize,
     /// Whether the model computes the node in float16.
     is_half: bool,
     /// The activations that were last rounded to bytes, and what they became.
-    last_rounded: Option<(Value, Lazy)>,
+    last_rounded: Option<(Value, Rc<Lazy>)>,
 }
 
+/// `history` is that of the previous plan, and becomes this one's.
 pub fn lower(
     graph: &Graph,
     specialized: &Specialized,
     weights: &[Option<Weight>],
-    wanted: &[bool],
+    (wanted, growths): (&[bool], &[Growth]),
     abilities: &Abilities,
+    history: &mut History,
     context: Context,
-) -> Attempt<Lowered> {
+) -> Result<Lowered> {
     let count = graph.facts.len();
     let (mut input_of, mut readers, mut is_output) = (vec![None; count], vec![0; count], vec![false; count]);
     graph.inputs.iter().enumerate().for_each(|(index, input)| input_of[input.0] = Some(index));
     graph.wanted_outputs(wanted).iter().for_each(|output| is_output[output.0] = true);
-    let live = || graph.nodes.iter().zip(&specialized.live).filter(|(_, live)| **live).map(|(node, _)| node);
-    let mut last_reader = vec![usize::MAX; count];
-    for (index, node) in live().enumerate() {
+    let live = || graph.nodes.iter().enumerate().filter(|(index, _)| specialized.live[*index]);
+    let (mut last_reader, mut growth_of) = (vec![usize::MAX; count], vec![None; graph.nodes.len()]);
+    for (index, node) in live() {
         for input in &node.inputs {
             readers[input.0] += usize::from(std::mem::replace(&mut last_reader[input.0], index) != index);
         }
     }
-    let values = vec![None; count];
+    growths.iter().for_each(|growth| growth_of[growth.node] = Some(growth));
     let mut lowering = Lowering {
+        graph,
         specialized,
         weights,
         abilities,
         input_of,
-        values,
+        values: vec![None; count],
         buffers: vec![],
-        jobs: vec![],
+        record: Record::default(),
         origin: 0,
         is_half: false,
         last_rounded: None,
     };
 
-    // Every node that is declined moves at once, since each move reads the model again.
+    let History { live: was_live, mut records } = std::mem::take(history);
+    let has_diverged = was_live != specialized.live;
+    let mut drift = Drift { has_diverged, values: specialized.changed.clone(), buffers: Vec::new() };
+    records.resize_with(live().count(), Record::default);
     let mut refusals = Vec::new();
-    let mut homes = vec![None; count];
-    for node in live() {
-        (lowering.origin, lowering.is_half) = (node.origin, graph.fact(node.outputs[0]).dtype == DType::F16);
-        let lowered = lowering.node(node, graph).and_then(|results| {
-            for (output, mut result) in node.outputs.iter().zip(results) {
-                if is_output[output.0] && result.count() > 0 {
-                    // Other nodes read a half before it is rounded.
-                    let dtype = graph.fact(*output).dtype;
-                    let is_wide = result.dtype() != dtype && readers[output.0] > 0;
-                    let wide = is_wide.then(|| lowering.shared(result.clone())).transpose()?;
-                    let exported = lowering.exported(scalar::stored_as(wide.clone().unwrap_or(result), dtype))?;
-                    homes[output.0] = exported.plain().map(|access| access.buffer);
-                    result = wide.unwrap_or(exported);
-                } else if readers[output.0] > 1 {
-                    result = lowering.shared(result)?;
-                }
-                lowering.values[output.0] = Some(result);
-            }
-            Ok(())
-        });
-        match lowered {
+    for ((index, node), record) in live().zip(&mut records) {
+        // An append also looks at its past, which may not be among its inputs.
+        if growth_of[index].is_none() && drift.spares(node) {
+            lowering.replay(record);
+            continue;
+        }
+        let first = lowering.buffers.len();
+        match lowering.results(node, growth_of[index], &readers, &is_output) {
             Ok(()) => {}
-            Err(Fault::Failed(error)) => return Err(context.blame(node.origin, error).into()),
+            Err(Fault::Failed(error)) => return Err(context.blame(node.origin, error)),
             Err(Fault::Declined { reason, .. }) => {
                 refusals.push((node.origin, reason));
                 for &output in &node.outputs {
-                    lowering.values[output.0] = Some(Lazy::zeros(graph.fact(output).dtype, &lowering.sizes(output)?));
+                    let shape = specialized.facts[output.0].checked_sizes()?;
+                    lowering.define(output, Lazy::zeros(graph.fact(output).dtype, &shape));
                 }
+                drift.has_diverged = true;
             }
-            Err(other) => return Err(other),
+            Err(Fault::DeclinedEach(_)) => unreachable!("a node has one reason"),
         }
+        let (buffers, last_rounded) = (lowering.buffers[first..].to_vec(), lowering.last_rounded.clone());
+        let new = Record { buffers, last_rounded, ..std::mem::take(&mut lowering.record) };
+        drift.buffers.resize(first, false);
+        drift.compare(record, &new);
+        *record = new;
     }
+    let tasks = records.iter().flat_map(|record| &record.tasks).cloned().collect();
     if !refusals.is_empty() {
-        return Err(Fault::DeclinedEach(refusals));
+        refusals::spread(&mut refusals, graph, specialized, abilities);
+        return Ok(Lowered { tasks, buffers: lowering.buffers, outputs: Vec::new(), refusals });
     }
 
+    let mut homes = vec![None; count];
+    records.iter().flat_map(|record| &record.homes).for_each(|&(value, buffer)| homes[value.0] = Some(buffer));
     let mut outputs = Vec::new();
-    for (index, (&output, &wanted)) in graph.outputs.iter().zip(wanted).enumerate() {
+    for (&output, &wanted) in graph.outputs.iter().zip(wanted) {
         let fact = &specialized.facts[output.0];
         outputs.push(match (wanted, &fact.constant, homes[output.0]) {
             (false, ..) => None,
             (_, Some(tensor), _) => Some(Outcome::Known(tensor.clone())),
-            (_, _, None) => Some(Outcome::Known(Tensor::zeros(fact.dtype, &lowering.sizes(output)?)?)),
-            (_, _, Some(buffer)) => {
-                lowering.buffers[buffer].home = Home::Output(index);
-                Some(Outcome::Computed { buffer, dtype: fact.dtype, shape: lowering.sizes(output)? })
-            }
+            (_, _, None) => Some(Outcome::Known(Tensor::zeros(fact.dtype, &fact.checked_sizes()?)?)),
+            (_, _, Some(buffer)) => Some(Outcome::Computed { buffer, dtype: fact.dtype, shape: fact.checked_sizes()? }),
         });
     }
-    Ok(Lowered { jobs: lowering.jobs, buffers: lowering.buffers, outputs })
+    *history = History { live: specialized.live.clone(), records };
+    Ok(Lowered { tasks, buffers: lowering.buffers, outputs, refusals })
 }
 
 fn decline<T>(reason: String) -> Attempt<T> {
@@ -170,27 +184,33 @@ impl Lowering<'_> {
         if !is_held(dtype) {
             return decline(format!("WGSL has no {dtype}"));
         } else if bytes > limit.into() || count > i32::MAX as u64 {
-            return decline(format!("a tensor is larger than the device's largest buffer, of {limit} bytes"));
+            return decline(self.abilities.too_large());
         }
         let is_shared = !matches!(home, Home::Scratch(_));
         self.buffers.push(Buffer { home, count, bytes: bytes as u32, is_shared });
         Ok(self.buffers.len() - 1)
     }
 
-    fn constant(&mut self, tensor: Tensor) -> Attempt<Lazy> {
+    fn stored(&mut self, tensor: Tensor, home: fn(Tensor) -> Home) -> Attempt<Lazy> {
         let (dtype, shape, count) = (tensor.dtype(), tensor.shape().to_vec(), tensor.count() as u64);
         if count == 1 && is_held(dtype) {
             return Ok(scalar::literal(&tensor).reshaped(&shape));
         }
-        Ok(Lazy::load(self.buffer(Home::Constant(tensor), dtype, count)?, Layout::dense(count), dtype, &shape))
+        Ok(Lazy::load(self.buffer(home(tensor), dtype, count)?, Layout::dense(count), dtype, &shape))
+    }
+
+    fn constant(&mut self, tensor: Tensor) -> Attempt<Lazy> {
+        self.stored(tensor, Home::Derived)
     }
 
     fn operand(&mut self, value: Value) -> Attempt<Lazy> {
         if let Some(tensor) = self.known(value).filter(|_| self.values[value.0].is_none()) {
-            self.values[value.0] = Some(self.constant(tensor.clone())?);
+            let home = if self.graph.constant(value).is_some() { Home::Constant } else { Home::Derived };
+            let lazy = self.stored(tensor.clone(), home)?;
+            self.define(value, lazy);
         }
         if let Some(lazy) = &self.values[value.0] {
-            return Ok(lazy.clone());
+            return Ok(Lazy::clone(lazy));
         }
         let (dtype, shape) = (self.specialized.facts[value.0].dtype, self.sizes(value)?);
         let count = count_of(&shape);
@@ -200,14 +220,40 @@ impl Lowering<'_> {
             _ => return Err(error!("an input was never computed").into()),
         };
         let lazy = Lazy::load(self.buffer(home, dtype, count)?, layout, dtype, &shape);
-        Ok(self.values[value.0].insert(lazy).clone())
+        self.define(value, lazy.clone());
+        Ok(lazy)
     }
 
-    fn node(&mut self, node: &Node, graph: &Graph) -> Attempt<Vec<Lazy>> {
+    /// Lowers a node, and leaves each result as its readers need it.
+    fn results(&mut self, node: &Node, growth: Option<&Growth>, readers: &[usize], is_output: &[bool]) -> Attempt<()> {
+        let graph = self.graph;
+        (self.origin, self.is_half) = (node.origin, graph.fact(node.outputs[0]).dtype == DType::F16);
         // The engine does not ask about what it expects planning to compute.
         if let Some(reason) = crate::declines(node, graph) {
             return decline(reason);
+        } else if let Some(cache) = growth.map_or(Ok(None), |growth| self.append(*growth, graph))? {
+            self.record.homes.extend(cache.plain().map(|access| (node.outputs[0], access.buffer)));
+            self.define(node.outputs[0], cache);
+            return Ok(());
         }
+        for (&output, mut result) in node.outputs.iter().zip(self.node(node, graph)?) {
+            if is_output[output.0] && result.count() > 0 {
+                // Other nodes read a half before it is rounded.
+                let dtype = graph.fact(output).dtype;
+                let is_wide = result.dtype() != dtype && readers[output.0] > 0;
+                let wide = is_wide.then(|| self.shared(result.clone())).transpose()?;
+                let exported = self.exported(scalar::stored_as(wide.clone().unwrap_or(result), dtype))?;
+                self.record.homes.extend(exported.plain().map(|access| (output, access.buffer)));
+                result = wide.unwrap_or(exported);
+            } else if readers[output.0] > 1 {
+                result = self.shared(result)?;
+            }
+            self.define(output, result);
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &Node, graph: &Graph) -> Attempt<Vec<Lazy>> {
         let shapes = node.outputs.iter().map(|&output| self.sizes(output)).collect::<Attempt<Vec<_>>>()?;
         let types = node.outputs.iter().map(|&output| graph.fact(output).dtype);
         if shapes.iter().all(|shape| shape.contains(&0)) {
@@ -275,7 +321,7 @@ impl Lowering<'_> {
                     let (input, kernel) = (operands[0].shape[axis + 2], operands[1].shape[axis + 2]);
                     window.transposed_sweep(axis, input, kernel, output_padding, output_sizes)
                 };
-                let sweeps = (0..rank - 2).map(sweep).collect::<weft_graph::Result<Vec<_>>>()?;
+                let sweeps = (0..rank - 2).map(sweep).collect::<Result<Vec<_>>>()?;
                 self.conv_transpose(operands, &sweeps, groups, shape)?
             }
             Prim::Pool { op, ref kernel, ref window, ceil } => {

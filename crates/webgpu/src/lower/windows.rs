@@ -90,7 +90,9 @@ impl Lowering<'_> {
             let sums = self.depthwise(x, weights, &sweeps)?;
             return self.biased(sums.reshaped(shape), operands.pop());
         }
-        let whole = (winograd && self.suits_winograd(images, [channels, features], &sweeps))
+        let is_plain =
+            groups == 1 && sweeps.len() == 2 && sweeps.iter().all(|s| (s.kernel, s.stride, s.dilation) == (3, 1, 1));
+        let whole = (winograd && is_plain && self.suits_winograd(images, [channels, features], &sweeps))
             .then(|| [x.clone(), weights.clone()]);
         let x = self.windows(x, &sweeps, &Lazy::literal(dtype, 0))?.reshaped(&[images, groups, channels, places, taps]);
         let weights = weights.reshaped(&[groups, features, channels, taps]);

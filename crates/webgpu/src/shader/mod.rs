@@ -146,8 +146,13 @@ impl Recipe {
         (recipe, parameters().map(|(_, value)| value).chain(splitter.words).collect(), splitter.bound)
     }
 
-    pub(crate) fn tiled(&self, tile: Vec<(&'static str, u32)>) -> Recipe {
-        Recipe { tile, ..self.clone() }
+    pub(crate) fn tiled(self, tile: Vec<(&'static str, u32)>) -> Recipe {
+        Recipe { tile, ..self }
+    }
+
+    /// How many storage bindings it has.
+    pub(crate) fn bindings(&self) -> usize {
+        self.bindings.iter().map(|binding| binding.pieces).sum::<usize>() + usize::from(self.has_check)
     }
 
     /// What profiles call the kernel.

@@ -159,6 +159,14 @@ fn checked_index(index: vec2u, size: u32, origin: u32) -> u32 {
   return 0u;
 }
 
+// Older caches share what lies before `start`. The host repeats the run with copies.
+fn checked_append(position: u32, start: u32) -> u32 {
+  if position < start {
+    faults[1] = vec4u(1u);
+  }
+  return max(position, start);
+}
+
 fn checked_divisor(divisor: vec2u, origin: u32) -> vec2u {
   if all(divisor == vec2u()) {
     report(origin, 2u, 0u, divisor);

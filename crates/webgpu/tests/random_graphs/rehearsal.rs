@@ -3,25 +3,46 @@
 use crate::drafts::{plain, seeds};
 use crate::tiles::{KINDS, TILES};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 use weft_graph::{Attempt, Backend, Context, Datum, DeviceSegment, DeviceTensor, Graph, LocalFuture, Node, Operand};
-use weft_graph::{DType, Origin, Plans, Result, Want};
-use weft_webgpu::{Abilities, Choices, Plan, Recipe, Tactics, Tuning, Weight, declines, take_weights};
+use weft_graph::{DType, Fault, Origin, Result, Want};
+use weft_webgpu::{
+    Abilities, Choices, Home, Plan, Planner, Recipe, Tactics, Tuning, Weight, declines, find_growths, take_weights,
+};
 
 #[derive(Clone)]
 struct Rehearsal {
     abilities: Abilities,
     tuning: Tuning,
     seen: Rc<RefCell<HashSet<Recipe>>>,
+    /// How many shaders a new plan took from the one before.
+    replayed: Rc<Cell<usize>>,
 }
 
 struct Segment {
     backend: Rehearsal,
     whole: Graph,
-    stripped: Graph,
     weights: Vec<Option<Weight>>,
+    planner: Planner<Rc<Plan>>,
+    previous: Option<Rc<Plan>>,
+}
+
+fn assert_same(plan: &Plan, fresh: &Plan) {
+    let dispatches = |plan: &Plan| {
+        let each = plan.dispatches.iter();
+        Vec::from_iter(each.map(|it| (it.shader.recipe.clone(), it.shader.buffers.clone(), it.groups, it.origin)))
+    };
+    let buffers = |plan: &Plan| {
+        let contents = |home: &Home| match home {
+            Home::Constant(tensor) | Home::Derived(tensor) => tensor.bytes().to_vec(),
+            _ => Vec::new(),
+        };
+        Vec::from_iter(plan.buffers.iter().map(|it| (std::mem::discriminant(&it.home), it.bytes, contents(&it.home))))
+    };
+    assert!(dispatches(plan) == dispatches(fresh), "a replayed plan has other dispatches");
+    assert_eq!((buffers(plan), &plan.uniforms, &plan.scratch), (buffers(fresh), &fresh.uniforms, &fresh.scratch));
 }
 
 fn validate(recipe: &Recipe, abilities: &Abilities) {
@@ -50,7 +71,8 @@ impl Backend for Rehearsal {
     fn compile(&self, whole: Graph, _: Context) -> Attempt<Box<dyn DeviceSegment>> {
         let mut stripped = whole.clone();
         let weights = take_weights(&mut stripped, &self.abilities, |_, _, tensor, how| how.arrange(tensor).map(drop))?;
-        Ok(Box::new(Segment { backend: self.clone(), whole, stripped, weights }))
+        let planner = Planner::new(stripped, weights.clone(), self.abilities);
+        Ok(Box::new(Segment { backend: self.clone(), whole, weights, planner, previous: None }))
     }
 
     fn holds(&self, _: &dyn DeviceTensor) -> bool {
@@ -87,15 +109,26 @@ impl DeviceSegment for Segment {
     ) -> LocalFuture<'a, Attempt<Vec<Option<Datum>>>> {
         Box::pin(async move {
             let wanted: Vec<bool> = wants.iter().map(Want::is_wanted).collect();
-            let mut plans = Plans::new(&self.stripped);
-            let plan = plans.get(&self.stripped, inputs, &wanted, context, |specialized| {
-                let Rehearsal { abilities, tuning, .. } = &self.backend;
-                let tactics = Tactics { tuning: *tuning, choices: &Choices::default(), is_cautious: false };
-                Ok(Plan::new(&self.stripped, &specialized, &self.weights, &wanted, abilities, tactics, context))
-            })?;
-            for dispatch in &plan.as_ref().map_err(Clone::clone)?.dispatches {
-                if self.backend.seen.borrow_mut().insert(dispatch.recipe.clone()) {
-                    validate(&dispatch.recipe, &self.backend.abilities);
+            let Rehearsal { abilities, tuning, seen, replayed } = &self.backend;
+            let mut fresh = Planner::new(self.planner.graph.clone(), self.weights.clone(), *abilities);
+            let (choices, growths) = (&Choices::default(), &find_growths(&fresh.graph));
+            let [plan, fresh] = [&mut self.planner, &mut fresh].map(|planner| {
+                let tactics = Tactics { tuning: *tuning, choices, is_cautious: false, growths };
+                planner.get(inputs, &wanted, tactics, context, &Rc::new).cloned()
+            });
+            let plan = plan?;
+            if !plan.refusals.is_empty() {
+                return Err(Fault::DeclinedEach(plan.refusals.clone()));
+            }
+            assert_same(&plan, &*fresh?);
+            if let Some(previous) = self.previous.replace(plan.clone()).filter(|previous| !Rc::ptr_eq(previous, &plan))
+            {
+                let pairs = previous.dispatches.iter().zip(&plan.dispatches);
+                replayed.set(replayed.get() + pairs.filter(|(old, new)| Rc::ptr_eq(&old.shader, &new.shader)).count());
+            }
+            for dispatch in &plan.dispatches {
+                if seen.borrow_mut().insert(dispatch.shader.recipe.clone()) {
+                    validate(&dispatch.shader.recipe, abilities);
                 }
             }
             let mut needed = Graph { outputs: self.whole.wanted_outputs(&wanted), ..self.whole.clone() };
@@ -134,8 +167,9 @@ fn abilities(number: u64) -> Abilities {
 }
 
 fn rehearse() {
-    let seen = Rc::new(RefCell::new(HashSet::new()));
-    let backend = |abilities, tuning| Rc::new(Rehearsal { abilities, tuning, seen: seen.clone() });
+    let (seen, replayed) = (Rc::new(RefCell::new(HashSet::new())), Rc::new(Cell::new(0)));
+    let backend =
+        |abilities, tuning| Rc::new(Rehearsal { abilities, tuning, seen: seen.clone(), replayed: replayed.clone() });
     for seed in 0..seeds(160, 2000) {
         assert_eq!(pollster::block_on(crate::fault(seed, backend(abilities(seed / 2), Tuning::Off))), None);
     }
@@ -146,6 +180,7 @@ fn rehearse() {
             (backend(abilities(device as u64), Tuning::Forced(tile)), [DType::F16, DType::F32][device % 2]);
         assert_eq!(pollster::block_on(crate::tile_fault(tile, kind, float, backend)), None);
     }
+    assert!(replayed.get() >= 20, "only {} shaders were replayed", replayed.get());
     // The other three need larger tensors, which `tests/webgpu` has.
     let kernels: HashSet<&str> = seen.borrow().iter().map(Recipe::name).collect();
     assert!(kernels.len() >= 18, "the graphs used only {kernels:?}");

@@ -41,6 +41,11 @@ impl WebNn {
         Ok(Rc::new(MlTensor::wrap(&self.context(), resource, dtype, shape)?))
     }
 
+    /// What the context's tensors take. WebNN does not tell what its graphs do.
+    pub fn bytes_in_use(&self) -> u64 {
+        self.context().pool.borrow().bytes()
+    }
+
     /// The `MLTensor` behind a tensor of this backend's.
     pub fn resource(tensor: &dyn DeviceTensor) -> JsValue {
         tensor.downcast::<MlTensor>().map(|tensor| tensor.resource.clone().into()).unwrap_or_default()

@@ -20,6 +20,12 @@ struct Spare {
     shape: Vec<usize>,
 }
 
+impl Spare {
+    fn bytes(&self) -> u64 {
+        count(&self.shape) as u64 * self.dtype.width() as u64
+    }
+}
+
 #[derive(Default)]
 pub struct Pool {
     /// The oldest is first.
@@ -32,6 +38,10 @@ pub struct Pool {
 }
 
 impl Pool {
+    pub fn bytes(&self) -> u64 {
+        self.idle.iter().chain(self.lent.iter().flatten()).map(Spare::bytes).sum()
+    }
+
     fn lend(&mut self, spare: Spare) -> usize {
         let ticket = self.free_tickets.pop().unwrap_or_else(|| {
             self.lent.push(None);
@@ -44,8 +54,7 @@ impl Pool {
     fn take_back(&mut self, ticket: usize) {
         self.idle.extend(self.lent[ticket].take());
         self.free_tickets.push(ticket);
-        let bytes = |spare: &Spare| count(&spare.shape) as u64 * spare.dtype.width() as u64;
-        while self.idle.len() > MAX_IDLE || self.idle.iter().map(bytes).sum::<u64>() > MAX_IDLE_BYTES {
+        while self.idle.len() > MAX_IDLE || self.idle.iter().map(Spare::bytes).sum::<u64>() > MAX_IDLE_BYTES {
             self.idle.remove(0);
         }
     }
@@ -153,5 +162,13 @@ impl DeviceTensor for MlTensor {
 
     fn download(&self) -> LocalFuture<'_, Result<Tensor>> {
         Box::pin(async { self.read()?.await })
+    }
+
+    fn disown(&self) {
+        if let (Some(ticket), Some(context)) = (self.ticket, self.context.upgrade())
+            && let Some(mut spare) = context.pool.borrow_mut().lent[ticket].take()
+        {
+            spare.tensor.0 = JsValue::UNDEFINED.unchecked_into();
+        }
     }
 }
