@@ -197,8 +197,8 @@ describe('WebNN', { skip: lacksWebnn }, () => {
       };
     });
     for (const message of found.foreign) assert.match(message, /an MLTensor is destroyed, not readable, or from another context/);
-    assert.match(found.shape, /input "x".*shape \[2\].*dims are \[3\]/);
-    assert.match(found.type, /input "x".*type int32.*float32/);
+    assert.match(found.shape, /input "x".*shape.*dims, \[3\], but is \[2\]/);
+    assert.match(found.type, /input "x".*dataType.*float32.*int32/);
     assert.match(found.target, /output "y".*float32 \[3\].*float32 \[2\]/);
     assert.deepEqual(found.after, [[3, 5], 'webnn']);
   });
