@@ -189,7 +189,15 @@ pub(crate) fn to_text(value: Wide, dtype: DType) -> String {
     }
 }
 
+/// Parsing a float takes large tables. The build moves what is reached only through such a static into the part of the
+/// wasm that it names, which every model with strings loads.
+static PART_OPERATORS: fn(&str, DType) -> Result<Wide> = parse;
+
 pub(crate) fn from_text(text: &str, dtype: DType) -> Result<Wide> {
+    std::hint::black_box(&PART_OPERATORS)(text, dtype)
+}
+
+fn parse(text: &str, dtype: DType) -> Result<Wide> {
     if let (true, Ok(whole)) = (dtype.is_integer(), text.trim().parse::<i128>()) {
         return Ok(whole as Wide);
     }

@@ -70,9 +70,9 @@ pub enum Prim {
     /// With a format, each of the `G` experts is laid out as for `BlockMatMul`:
     /// `a, codes [G, N, blocks, block * bits / 8], ids, scales [G, N, blocks], zeros? [G, N, blocks]`.
     GroupedMatMul(Option<BlockFormat>),
-    /// `x, weights, bias?`. If `winograd`, which only a rewrite sets, the weights are a constant 3×3 with one group and
-    /// no strides or dilations, and a backend may use Winograd's method. It must still keep an infinity or a NaN to
-    /// the windows that hold it.
+    /// `x, weights, bias?`. If `winograd`, which only a rewrite sets, the weights are constant and tolerate the rounding
+    /// of Winograd's method, which a backend may then use where the window suits it. It must still keep an infinity or
+    /// a NaN to the windows that hold it.
     Conv { window: Window, groups: usize, winograd: bool },
     /// `x, weights, x_zero, weight_zero`: as ConvInteger. `x_zero` has one element, and `weight_zero` has one or one
     /// for each output channel.

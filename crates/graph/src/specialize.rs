@@ -27,6 +27,8 @@ pub struct Specialized<'a> {
 struct Known {
     facts: Vec<Option<Fact>>,
     wanted: Vec<bool>,
+    /// See [`Plans::in_pieces`].
+    is_in_pieces: bool,
 }
 
 /// What a plan depends on.
@@ -53,17 +55,29 @@ pub struct Plans<Plan> {
     /// The latest is first.
     recent: Vec<(Signature, Plan)>,
     most: usize,
+    is_in_pieces: bool,
     known: Known,
 }
 
 impl<Plan> Plans<Plan> {
     pub fn new(graph: &Graph) -> Plans<Plan> {
-        Plans { decides_shapes: decides_shapes(graph), recent: Vec::new(), most: CACHED_PLANS, known: Known::default() }
+        Plans {
+            decides_shapes: decides_shapes(graph),
+            recent: Vec::new(),
+            most: CACHED_PLANS,
+            is_in_pieces: false,
+            known: Known::default(),
+        }
     }
 
     /// For plans that are costly to hold: keeps no more than `most`, which is at least one.
     pub fn keeping(self, most: usize) -> Plans<Plan> {
         Plans { most, ..self }
+    }
+
+    /// For a backend that never holds some values whole. Only their counts are limited here: it checks the rest itself.
+    pub fn in_pieces(self) -> Plans<Plan> {
+        Plans { is_in_pieces: true, ..self }
     }
 
     /// The plan that computes the `wanted` outputs from inputs like these, from `make` if it is not at hand.
@@ -87,7 +101,7 @@ impl<Plan> Plans<Plan> {
                 wanted: wanted.to_vec(),
             };
             // After an error nothing is known.
-            let mut known = std::mem::take(&mut self.known);
+            let mut known = Known { is_in_pieces: self.is_in_pieces, ..std::mem::take(&mut self.known) };
             let plan = make(specialize(graph, &self.decides_shapes, &signature, &mut known, context)?)?;
             self.known = known;
             self.recent.truncate(self.most - 1);
@@ -117,7 +131,7 @@ fn specialize<'a>(
 ) -> Result<Specialized<'a>> {
     let is_new = known.wanted != signature.wanted || known.facts.is_empty();
     if is_new {
-        *known = Known { facts: vec![None; graph.facts.len()], wanted: signature.wanted.clone() };
+        *known = Known { facts: vec![None; graph.facts.len()], wanted: signature.wanted.clone(), ..*known };
     }
     let (facts, mut changed) = (&mut known.facts, vec![is_new; graph.facts.len()]);
     let set = |slot: &mut Option<Fact>, fact: Fact| slot.replace(fact) != *slot;
@@ -133,7 +147,8 @@ fn specialize<'a>(
         }
         let inputs: Vec<&Fact> =
             node.inputs.iter().map(|&input| facts[input.0].as_ref().unwrap_or(graph.fact(input))).collect();
-        let outputs = resolve(node, &inputs, decides).map_err(|error| context.blame(node.origin, error))?;
+        let outputs =
+            resolve(node, &inputs, decides, known.is_in_pieces).map_err(|error| context.blame(node.origin, error))?;
         for (output, fact) in node.outputs.iter().zip(outputs) {
             changed[output.0] = set(&mut facts[output.0], fact);
         }
@@ -151,12 +166,14 @@ fn specialize<'a>(
     Ok(Specialized { facts, live, changed })
 }
 
-fn resolve(node: &Node, inputs: &[&Fact], decides: &[bool]) -> Result<Vec<Fact>> {
+fn resolve(node: &Node, inputs: &[&Fact], decides: &[bool], is_in_pieces: bool) -> Result<Vec<Fact>> {
     let outputs = infer(&node.prim, inputs)?;
     if outputs[0].constant.is_some() {
         return Ok(outputs);
     }
-    outputs.iter().try_for_each(|fact| fact.checked_sizes().map(drop))?;
+    let is_countable = |fact: &Fact| fact.sizes().is_some_and(|sizes| crate::checked_count(&sizes, 1).is_ok());
+    let mut checked = outputs.iter().filter(|fact| !(is_in_pieces && is_countable(fact)));
+    checked.try_for_each(|fact| fact.checked_sizes().map(drop))?;
     let is_small = |fact: &Fact| fact.count().size().is_some_and(|count| count <= FOLD_LIMIT);
     let folds = inputs.iter().all(|input| input.constant.is_some())
         && (node.outputs.iter().any(|output| decides[output.0])

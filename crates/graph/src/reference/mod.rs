@@ -6,7 +6,7 @@ mod layout;
 mod map;
 mod network;
 mod reduce;
-mod scalar;
+pub mod scalar;
 mod walk;
 
 use crate::{DType, Fact, Prim, Result, Tensor, checked_count, infer, try_with_capacity};

@@ -1,11 +1,11 @@
-//! Recognises `softmax(scale * q kᵀ + mask) v`, so that the scores need never be written out whole.
+//! Recognises `softmax(softcap(scale * q kᵀ) + mask) v`, so that the scores need never be written out whole.
 
 use super::pass::Pass;
 use super::pattern::{is_half, same_dims, swapping};
 use crate::{Attention, Binary, DType, Dim, Prim, Term, Unary, Value};
 
-/// How many scales, masks and reshapes may lie between the product and the softmax.
-const MAX_STEPS: usize = 6;
+/// How many scales, caps, masks and reshapes may lie between the product and the softmax.
+const MAX_STEPS: usize = 10;
 /// Adding any real score to a number this low leaves it as it is, so filling with it and adding it are the same.
 const ABSORBING: f64 = -1e30;
 /// Some models give their probabilities as outputs too. From this many scores a head, which no cache holds, it pays to
@@ -21,6 +21,8 @@ enum Mask {
 struct Scores {
     product: Value,
     scale: f64,
+    /// If there is one, the scores are `cap * tanh(scale * product)`.
+    cap: Option<f64>,
     masks: Vec<Mask>,
     /// The scores with their leading axes split, if that is how the masks meet them.
     regrouped: Option<Value>,
@@ -35,7 +37,7 @@ pub fn fuse(p: &mut Pass, y: Value) -> Option<Value> {
     }
     let (probabilities, zero_masked_rows) = without_nan_guard(p, weights);
     let scores = softmax_input(p, probabilities)?;
-    let Scores { product, mut scale, masks, regrouped } = as_scores(p, scores, MAX_STEPS)?;
+    let Scores { product, mut scale, cap, masks, regrouped } = as_scores(p, scores, MAX_STEPS)?;
     let &[q, keys] = p.as_prim(product, &Prim::MatMul)? else { return None };
     // Constant keys are a layer's weights, which a product packs once.
     if p.tensor(keys).is_some() || [q, keys, v].iter().any(|&operand| p.rank(operand).is_none_or(|rank| rank < 2)) {
@@ -46,8 +48,12 @@ pub fn fuse(p: &mut Pass, y: Value) -> Option<Value> {
     let rank = p.rank(keys)?;
     let k = p.transpose(keys, swapping(rank, rank - 2, rank - 1))?;
     let mut operands = vec![q, unscaled(p, k, &mut scale), v];
-    let (scale, has_mask) = (Some(scale as f32).filter(|scale| scale.is_normal())?, !masks.is_empty());
-    let prim = Prim::Attention(Attention { scale, zero_masked_rows, has_mask, ..Attention::default() });
+    let (softcap, has_mask) = (cap.unwrap_or(0.0) as f32, !masks.is_empty());
+    let scale = (scale * cap.unwrap_or(1.0)) as f32;
+    if !scale.is_normal() || cap.is_some() && !(softcap.is_normal() && softcap > 0.0) {
+        return None;
+    }
+    let prim = Prim::Attention(Attention { scale, softcap, zero_masked_rows, has_mask, ..Attention::default() });
     if let Some(regrouped) = regrouped {
         regroup(p, &mut operands, regrouped)?;
     }
@@ -91,7 +97,7 @@ fn softmax_input(p: &Pass, probabilities: Value) -> Option<Value> {
 fn as_scores(p: &Pass, value: Value, steps: usize) -> Option<Scores> {
     let value = p.sole(value)?;
     if p.as_prim(value, &Prim::MatMul).is_some() {
-        return Some(Scores { product: value, scale: 1.0, masks: Vec::new(), regrouped: None });
+        return Some(Scores { product: value, scale: 1.0, cap: None, masks: Vec::new(), regrouped: None });
     }
     let steps = steps.checked_sub(1)?;
     let masked = |scores: Value, mask: Mask| {
@@ -99,9 +105,17 @@ fn as_scores(p: &Pass, value: Value, steps: usize) -> Option<Scores> {
         scores.masks.push(mask);
         Some(scores)
     };
+    let unmasked = |inner: Value| as_scores(p, inner, steps).filter(|scores| scores.masks.is_empty());
     if let Some((inner, factor)) = p.as_scaled(value) {
-        let scores = as_scores(p, inner, steps).filter(|scores| scores.masks.is_empty())?;
-        return Some(Scores { scale: scores.scale * factor, ..scores });
+        let scores = unmasked(inner)?;
+        return Some(match scores.cap {
+            Some(cap) => Scores { cap: Some(cap * factor), ..scores },
+            None => Scores { scale: scores.scale * factor, ..scores },
+        });
+    }
+    if let Some((inner, [cap, slope])) = as_tanh(p, value) {
+        let scores = unmasked(inner).filter(|scores| scores.cap.is_none())?;
+        return Some(Scores { scale: scores.scale * f64::from(slope), cap: Some(cap.into()), ..scores });
     }
     if let Some(orders) = p.as_either_order(value, Binary::Add) {
         return orders.into_iter().find_map(|[scores, mask]| masked(scores, Mask::Added(mask)));
@@ -115,6 +129,15 @@ fn as_scores(p: &Pass, value: Value, steps: usize) -> Option<Scores> {
         };
     }
     as_regrouped(p, value, steps)
+}
+
+/// `x` and the two factors of `a * tanh(b * x)`.
+fn as_tanh(p: &Pass, value: Value) -> Option<(Value, [f32; 2])> {
+    match p.as_step(value)? {
+        (Term::Unary(Unary::Tanh, _), &[x]) => Some((x, [1.0; 2])),
+        (Term::Unary(Unary::ScaledTanh(a, b), _), &[x]) => Some((x, [a, b])),
+        _ => None,
+    }
 }
 
 /// `reshape(reshape(scores, [batch, heads, L, S]) + mask, [batch * heads, L, S])`.

@@ -21,6 +21,7 @@ pub fn recognize(p: &mut Pass, y: Value) -> Option<Value> {
     };
     match op {
         Binary::Min | Binary::Max => hard_sigmoid(p, y),
+        Binary::Add => distributed_norm(p, y),
         Binary::Mul | Binary::Div => {
             [norm, softmax, gated, rescaled_activation].into_iter().find_map(|formula| formula(p, y))
         }
@@ -59,6 +60,11 @@ fn without_shift(p: &Pass, shifted: Value, op: Reduction, axes: &[bool]) -> Valu
 /// `d / sqrt(mean(d²) + epsilon)`, where `d` is `x` or `x - mean(x)`.
 fn norm(p: &mut Pass, y: Value) -> Option<Value> {
     let [d, root] = as_quotient(p, y)?;
+    norm_of(p, d, root)
+}
+
+/// `d / root` as a `Norm`, if it is one.
+fn norm_of(p: &mut Pass, d: Value, root: Value) -> Option<Value> {
     let padded = p.as_unary(root, Unary::Sqrt)?;
     let (variance, epsilon) = p.as_with_number(padded, Binary::Add).unwrap_or((padded, 0.0));
     let (squares, axes) = as_reduced(p, variance, Reduction::Mean)?;
@@ -76,6 +82,45 @@ fn norm(p: &mut Pass, y: Value) -> Option<Value> {
     let rows = p.transpose(x, swapping(axes.len(), first, last))?;
     let rows = p.add(norm(last), &[rows])?;
     p.transpose(rows, swapping(axes.len(), first, last))
+}
+
+/// `x * k + (bias - mean(x) * k)`, where `k` is `gain / sqrt(variance + epsilon)`: TensorFlow's layer normalisation.
+fn distributed_norm(p: &mut Pass, y: Value) -> Option<Value> {
+    let as_terms = |[scaled, offset]: [Value; 2]| {
+        p.as_either_order(scaled, Binary::Mul)?.into_iter().find_map(|[x, k]| {
+            let (mean, bias) = as_offset(p, offset, k)?;
+            let (root, gain) = as_gain_over_root(p, k)?;
+            let padded = p.as_unary(root, Unary::Sqrt)?;
+            let variance = p.as_with_number(padded, Binary::Add).map_or(padded, |(variance, _)| variance);
+            let [d, _] = p.as_binary(as_reduced(p, variance, Reduction::Mean)?.0, Binary::Mul)?;
+            (p.as_binary(d, Binary::Sub)? == [x, mean]).then_some((d, root, gain, bias))
+        })
+    };
+    let (d, root, gain, bias) = p.as_either_order(y, Binary::Add)?.into_iter().find_map(as_terms)?;
+    let mut y = norm_of(p, d, root)?;
+    for (op, operand) in [(Binary::Mul, gain), (Binary::Add, bias)] {
+        y = operand.map_or(Some(y), |operand| p.binary(op, y, operand))?;
+    }
+    Some(y)
+}
+
+/// `mean` and `bias` in `bias - mean * k`, or in `-mean * k + bias` with or without the bias.
+fn as_offset(p: &Pass, offset: Value, k: Value) -> Option<(Value, Option<Value>)> {
+    let other_factor = |product: Value| Some(p.as_either_order(product, Binary::Mul)?.iter().find(|by| by[1] == k)?[0]);
+    let negated = |product: Value| p.as_unary(other_factor(product)?, Unary::Neg);
+    if let Some([bias, product]) = p.as_binary(offset, Binary::Sub) {
+        return Some((other_factor(product)?, Some(bias)));
+    }
+    match p.as_either_order(offset, Binary::Add) {
+        Some(orders) => orders.into_iter().find_map(|[product, bias]| Some((negated(product)?, Some(bias)))),
+        None => Some((negated(offset)?, None)),
+    }
+}
+
+/// `root` and `gain` in `gain / root`, or in `1 / root`.
+fn as_gain_over_root(p: &Pass, k: Value) -> Option<(Value, Option<Value>)> {
+    let with_gain = as_quotient(p, k).map(|[gain, root]| (root, Some(gain)));
+    with_gain.or_else(|| Some((p.as_unary(k, Unary::Reciprocal)?, None)))
 }
 
 /// `e / sum(e)`, where `e` is `exp(x)` or `exp(x - max(x))`.

@@ -2,6 +2,7 @@
 
 use super::pass::Pass;
 use super::pattern::is_product;
+use super::quantized::is_requantized_product;
 use crate::fact::MAX_TRACKED;
 use crate::{Binary, DType, Dim, Expr, Node, Prim, Term, Unary, Value};
 
@@ -44,7 +45,9 @@ impl Group {
 
     /// The group with one more producer, whose result nothing else reads.
     fn grown(&self, p: &Pass, result: Value) -> Option<Group> {
-        let mut inner = self.reads.iter().filter(|&&(value, count)| p.readers(value) == count);
+        let is_inner =
+            |&&(value, count): &&(Value, usize)| p.readers(value) == count && !is_requantized_product(p, value);
+        let mut inner = self.reads.iter().filter(is_inner);
         inner.find_map(|&(value, _)| self.with(p, value).filter(|_| !is_repeated(p, value, result)))
     }
 }

@@ -258,3 +258,26 @@ fn packed(codes: Tensor, lift: u8, block: usize) -> Option<Tensor> {
     }
     Some(packed)
 }
+
+/// Whether `value` is bytes that a chain of steps with constants makes from an integer product. Such a chain is a
+/// requantising epilogue, which is not fused with what reads it.
+pub fn is_requantized_product(p: &Pass, mut value: Value) -> bool {
+    /// A cast, a scale, a bias and a clip, then the six steps of quantising, with two to spare.
+    const MAX_EPILOGUE_STEPS: usize = 13;
+    if !matches!(p.dtype(value), DType::U8 | DType::I8) {
+        return false;
+    }
+    for _ in 0..=MAX_EPILOGUE_STEPS {
+        match p.producer(value) {
+            Some(Node { prim: Prim::IntConv { .. } | Prim::IntMatMul, .. }) => return true,
+            Some(Node { prim: Prim::Map(_), inputs, .. }) if inputs[1..].iter().all(|&x| p.tensor(x).is_some()) => {
+                value = inputs[0];
+            }
+            _ => return false,
+        }
+        if p.dtype(value).bits() == 8 {
+            return false;
+        }
+    }
+    false
+}

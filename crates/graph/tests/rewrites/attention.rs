@@ -63,6 +63,25 @@ fn plain_and_with_an_added_mask() {
 }
 
 #[test]
+fn with_a_softcap() {
+    let capped = |d: &Draft, scores: Value, cap: f64| match d.one_in(3) {
+        true => d.unary(Unary::ScaledTanh(cap as f32, 0.7), scores),
+        false => d.scaled(d.unary(Unary::Tanh, d.scaled(scores, 0.7)?)?, cap),
+    };
+    becomes("Attention", |d| {
+        let layer = Layer::new(d);
+        layer.attend(d, d.plus(capped(d, layer.scores(d)?, d.real(0.5, 3.0))?, layer.mask(d, DType::F32))?)
+    });
+    // The primitive caps once, and before the mask.
+    lacks("Attention", |d| {
+        let layer = Layer::new(d);
+        let scores = layer.scores(d)?;
+        let scores = if d.one_in(2) { capped(d, scores, 1.5) } else { d.plus(scores, layer.mask(d, DType::F32)) };
+        layer.attend(d, capped(d, scores?, 2.5)?)
+    });
+}
+
+#[test]
 fn with_a_filled_mask() {
     let filled = |d: &Draft, fill: f64, is_biased: bool| {
         let layer = Layer::new(d);

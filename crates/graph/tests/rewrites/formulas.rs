@@ -40,6 +40,24 @@ fn norms() {
     }
 }
 
+/// As TensorFlow writes it, with the mean of `shifted` taken off.
+fn distributed_norm(d: &Draft, x: Value, shifted: Value) -> Option<Value> {
+    let (deviation, mean) = (centered(d, x, &[-1])?, d.reduce(Reduction::Mean, shifted, &[-1])?);
+    let variance = d.reduce(Reduction::Mean, d.times(deviation, deviation)?, &[-1])?;
+    let k = quotient(d, d.weights(&[7]), d.unary(Unary::Sqrt, d.plus(variance, d.number(1e-2))?)?)?;
+    let offset = match d.one_in(2) {
+        true => d.binary(Sub, d.weights(&[7]), d.times(mean, k)?),
+        false => d.plus(d.times(d.unary(Unary::Neg, mean)?, k)?, d.weights(&[7])),
+    };
+    d.plus(d.times(x, k)?, offset?)
+}
+
+#[test]
+fn a_norm_with_its_gain_distributed() {
+    becomes("Norm Mul+Add", |d| Some(data(d)).and_then(|x| distributed_norm(d, x, x)));
+    lacks("Norm", |d| Some(data(d)).and_then(|x| distributed_norm(d, x, d.unary(Unary::Abs, x)?)));
+}
+
 #[test]
 fn near_misses_of_a_norm() {
     becomes("Reduce Sub Norm", |d| rms_norm(d, centered(d, data(d), &[1])?, &[2]));
