@@ -6,6 +6,7 @@ use weft_engine::POOL;
 /// Sets how many threads later work may use, this one included.
 #[wasm_bindgen(js_name = setThreads)]
 pub fn set_threads(count: usize) {
+    POOL.set_clock(js_sys::Date::now);
     POOL.set_threads(count);
 }
 
@@ -17,6 +18,12 @@ pub fn help(thread: usize) -> usize {
 
 /// To be called by a helper that has trapped.
 #[wasm_bindgen(js_name = abandonTask)]
-pub fn abandon_task() {
-    POOL.abandon_task();
+pub fn abandon_task(thread: usize) {
+    POOL.abandon_task(thread);
+}
+
+/// Takes all work from the helpers, for good. To be called after a trap, and before they are terminated.
+#[wasm_bindgen(js_name = closePool)]
+pub fn close_pool() {
+    POOL.close();
 }

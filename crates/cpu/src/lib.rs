@@ -7,6 +7,7 @@
 
 mod arena;
 mod cache;
+mod constants;
 mod kernel;
 mod lower;
 mod packing;

@@ -1,5 +1,6 @@
 //! Which inputs a kernel wants in a layout of its own. Constants are packed once, at load, and other values by a step.
 
+use crate::kernel::compact::{Code, Matrix};
 use crate::kernel::copy::Copy;
 use crate::kernel::depthwise::CHANNEL_GROUP;
 use crate::kernel::gemm::Arithmetic;
@@ -15,6 +16,8 @@ use weft_graph::{DType, Dim, Fact, Prim, Result};
 pub enum Packing {
     /// `[.., depth, columns]`, or one column.
     Matrix(Arithmetic),
+    /// A constant matrix of floats that stays in the fewer bits that the model stores it in.
+    Compact(Matrix),
     /// `[experts, columns, depth]`
     Experts,
     /// `[columns, depth]`, as both of a recurrent layer's are.
@@ -62,6 +65,12 @@ fn for_bytes(weights: &Fact, zeros: &Fact, are_filters: bool) -> Arithmetic {
     short_sums().unwrap_or_else(Arithmetic::for_bytes)
 }
 
+fn compact(weights: &Fact) -> Option<Matrix> {
+    let tensor = weights.constant.as_ref()?;
+    let &[depth, columns] = tensor.shape() else { return None };
+    Some(Matrix { code: Code::of(&tensor.compact()?), depth, columns })
+}
+
 /// Weights are packed at load, when inference may not have checked them: it waits for the other operand's rank.
 fn is_well_formed(prim: &Prim, weights: &Fact, rest: &[&Fact]) -> bool {
     match *prim {
@@ -85,6 +94,7 @@ impl Packing {
         let is_depthwise = |groups: usize| groups > 1 && weights.dim(0) == groups.into() && weights.dim(1) == Dim::ONE;
         let packing = match *prim {
             _ if !is_filled(weights) || !is_well_formed(prim, weights, rest) => return None,
+            Prim::MatMul if is_float && let Some(matrix) = compact(weights) => Packing::Compact(matrix),
             Prim::MatMul if is_float => Packing::Matrix(Arithmetic::Float),
             Prim::IntMatMul if is_single(rest[0]) && (is_single(rest[1]) || weights.rank() == Some(2)) => {
                 Packing::Matrix(for_bytes(weights, rest[1], false))
@@ -123,6 +133,7 @@ impl Packing {
                 let with_one_tap = [&shape[..rank - 2], &[1], &shape[rank - 2..]].concat();
                 matrices(planner, &source.regrouped(&with_one_tap), arithmetic)
             }
+            Packing::Compact(_) => unreachable!("it is packed from its stored form, at load"),
             Packing::Experts => Packing::Matrix(Arithmetic::Float).apply(planner, &source.permuted(&[0, 2, 1])),
             Packing::TransposedMatrix => Packing::Matrix(Arithmetic::Float).apply(planner, &source.permuted(&[1, 0])),
             Packing::Conv { arithmetic, groups } => {

@@ -25,10 +25,14 @@ impl Weights {
         if let Some((_, packed)) = known.iter().find(|(other, _)| *other == form) {
             return Ok(packed.clone());
         }
-        let mut planner = Planner::default();
-        let view = planner.constant(&source.loaded()?);
-        let view = packing.apply(&mut planner, &view)?;
-        let packed = planner.finish(vec![view], &[])?.evaluate()?.remove(0);
+        let packed = if let (Packing::Compact(matrix), Some(stored)) = (packing, source.compact()) {
+            matrix.pack(&stored)?
+        } else {
+            let mut planner = Planner::default();
+            let view = planner.constant(&source.loaded()?);
+            let view = packing.apply(&mut planner, &view)?;
+            planner.finish(vec![view], &[])?.evaluate()?.remove(0)
+        };
         known.push((form, packed.clone()));
         Ok(packed)
     }
@@ -70,13 +74,14 @@ pub struct Segment {
 impl Segment {
     pub fn new(graph: Graph, weights: &mut Weights, context: Context) -> Result<Segment> {
         let mut graph = widen_halves(graph, context.origins)?;
+        crate::constants::fold_products(&mut graph);
         let mut notes: Vec<Notes> = graph.nodes.iter().map(|_| Notes::default()).collect();
         pair_epilogues(&graph, &mut notes);
         defer_casts(&graph, &mut notes);
         let reads = element_reads(&graph);
         find_growth(&graph, &reads, &mut notes);
         pack_weights(&mut graph, &mut notes, weights, context)?;
-        Ok(Segment { plans: Plans::new(&graph), lowered: Lowered::default(), graph, notes, reads })
+        Ok(Segment { plans: Plans::new(&graph).in_pieces(), lowered: Lowered::default(), graph, notes, reads })
     }
 
     /// Takes note of where the outputs are wanted, and says the same of the inputs. `Want::Device` allows a [`Cache`].
@@ -90,7 +95,7 @@ impl Segment {
             reads[growth.input] -= usize::from(is_on);
         }
         if is_stale {
-            self.plans = Plans::new(&self.graph);
+            self.plans = Plans::new(&self.graph).in_pieces();
         }
         let wanted: Vec<bool> = wants.iter().map(Want::is_wanted).collect();
         let needed = self.graph.needed_by(&self.graph.wanted_outputs(&wanted));

@@ -211,7 +211,9 @@ async fn deliver(mut result: Datum, destination: &Destination, taken: &mut Vec<R
     if let Datum::Device(tensor) = &result {
         if !backend.holds(&**tensor) {
             result = Datum::Host(result.into_host().await?);
-        } else if target.map_or_else(|| tensor.is_shareable() || claim(tensor, taken), |target| Rc::ptr_eq(target, tensor)) {
+        } else if target
+            .map_or_else(|| tensor.is_shareable() || claim(tensor, taken), |target| Rc::ptr_eq(target, tensor))
+        {
             return Ok(result);
         }
     }

@@ -9,7 +9,7 @@ use super::gemm::Panels;
 use super::math::constant;
 use super::q4::Q8_BLOCK;
 use super::rows::fold;
-use super::simd::{HAS_BYTE_DOT, Vector};
+use super::simd::{Vector, has_native_byte_dot};
 
 /// Column `n` is block after block of codes, each with a scale and a zero point.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ impl Layout {
 
     /// Whether the kernels of [`super::nibbles`] serve it.
     pub fn suits_bytes(self) -> bool {
-        HAS_BYTE_DOT && self.bits == 4 && self.block >= Q8_BLOCK && self.block.is_power_of_two()
+        self.bits == 4 && self.block >= Q8_BLOCK && self.block.is_power_of_two() && has_native_byte_dot()
     }
 
     /// The floats of scratch that [`Blocks::times_row`] needs.

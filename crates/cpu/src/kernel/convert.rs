@@ -4,34 +4,36 @@ use super::math::{self, constant};
 use super::simd::Vector;
 use crate::plan::{typed, typed_mut};
 use bytemuck::Pod;
+use std::array::from_fn;
 use weft_graph::DType;
 
 /// Whether every value of the type is exactly a float, and [`store`] can write it.
 pub fn is_exact(dtype: DType) -> bool {
     use DType::*;
-    matches!(dtype, F32 | F16 | Bool | U8 | I8 | U4 | I4 | U2 | I2)
+    matches!(dtype, F32 | F16 | Bool | U16 | I16 | U8 | I8 | U4 | I4 | U2 | I2)
 }
 
-/// Whether [`load`] reads the type, rounding as a cast to float32 does.
-pub fn is_loadable(dtype: DType) -> bool {
-    is_exact(dtype) || matches!(dtype, DType::I32 | DType::I64)
-}
-
-/// Fills `target` from the elements at `start`, `start + stride` and so on.
+/// Fills `target` from the elements at `start`, `start + stride` and so on. Types that are not exact keep their bits,
+/// in as many words as they need.
 pub fn load(dtype: DType, source: &[u8], start: usize, stride: usize, target: &mut [f32]) {
+    if dtype.width() == 8 {
+        return gather_pairs(&typed(source)[start..], stride, target.as_chunks_mut().0);
+    }
     if stride == 0 && target.len() > 1 {
         load(dtype, source, start, 1, &mut target[..1]);
         return fill(target, target[0]);
     }
     let ints = |shorts: Vector| shorts.widen_shorts().map(Vector::int_to_float);
     match dtype {
-        DType::F32 => gather(typed(source), start, stride, target, bytemuck::must_cast::<[f32; 8], _>),
-        DType::I32 => gather(typed(source), start, stride, target, |values: [i32; 8]| {
-            bytemuck::must_cast::<_, [Vector; 2]>(values).map(Vector::int_to_float)
-        }),
-        DType::I64 => gather(typed(source), start, stride, target, |values: [i64; 8]| {
-            bytemuck::must_cast(values.map(|value| value as f32))
-        }),
+        DType::F32 | DType::I32 | DType::U32 => {
+            gather(typed(source), start, stride, target, bytemuck::must_cast::<[f32; 8], _>)
+        }
+        DType::I16 | DType::U16 => {
+            let kept = Vector::splat_bits(if dtype == DType::I16 { !0 } else { 0xffff });
+            gather(typed(source), start, stride, target, move |bits: [u16; 8]| {
+                Vector::load(&bits).widen_shorts().map(|ints| (ints & kept).int_to_float())
+            })
+        }
         DType::F16 => gather(typed(source), start, stride, target, |bits: [u16; 8]| {
             Vector::load(&bits).widen_shorts().map(math::from_half)
         }),
@@ -51,6 +53,13 @@ pub fn fill(target: &mut [f32], value: f32) {
 }
 
 #[inline(never)]
+fn gather_pairs(source: &[u64], stride: usize, target: &mut [[f32; 2]]) {
+    for (index, pair) in target.iter_mut().enumerate() {
+        *pair = bytemuck::must_cast(source[index * stride]);
+    }
+}
+
+#[inline(never)]
 fn gather<T: Pod>(
     source: &[T],
     start: usize,
@@ -59,25 +68,39 @@ fn gather<T: Pod>(
     convert: impl Fn([T; 8]) -> [Vector; 2],
 ) {
     let source = &source[start..];
-    let mut done = 0;
     if stride == 1 {
         for (floats, elements) in target.as_chunks_mut::<8>().0.iter_mut().zip(source.as_chunks().0) {
             *floats = bytemuck::must_cast(convert(*elements));
         }
-        done = target.len() / 8 * 8;
+    } else {
+        for (chunk, floats) in target.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            let elements = &source[chunk * 8 * stride..][..=stride.saturating_mul(7)];
+            // SAFETY: `lane` is at most seven, and the slice reaches seven strides.
+            *floats = bytemuck::must_cast(convert(from_fn(|lane| unsafe { *elements.get_unchecked(lane * stride) })));
+        }
     }
+    let done = target.len() / 8 * 8;
     let last = target.len().saturating_sub(1);
     for (chunk, floats) in target[done..].chunks_mut(8).enumerate() {
-        let [low, high] = convert(std::array::from_fn(|lane| source[(done + chunk * 8 + lane).min(last) * stride]));
+        let [low, high] = convert(from_fn(|lane| source[(done + chunk * 8 + lane).min(last) * stride]));
         low.store_partial(floats);
         high.store_partial(floats.get_mut(4..).unwrap_or_default());
     }
 }
 
-/// Writes `count` floats, which already have values of the type, from element `start`. `source` is whole granules.
+/// Writes `count` elements, which are as [`load`] would give them, from element `start`. `source` is whole granules.
 pub fn store(dtype: DType, source: &[f32], count: usize, target: &mut [u8], start: usize) {
     match dtype {
-        DType::F32 => typed_mut(target)[start..][..count].copy_from_slice(&source[..count]),
+        _ if dtype.width() >= 4 => {
+            let words = dtype.width() / 4;
+            typed_mut(target)[start * words..][..count * words].copy_from_slice(&source[..count * words]);
+        }
+        DType::I16 | DType::U16 => scatter(source, &mut typed_mut::<u16>(target)[start..][..count], |floats| {
+            // Narrowing saturates, so the values are centred for it, and moved back afterwards.
+            let low_half = |value: Vector| (value + constant!(12_582_912.0)) & constant!(f32::from_bits(0xffff));
+            let centred = floats.map(|value| low_half(value).int_sub(constant!(f32::from_bits(0x8000))));
+            (Vector::narrow_ints(centred) ^ constant!(f32::from_bits(0x8000_8000))).to()
+        }),
         DType::F16 => scatter(source, &mut typed_mut::<u16>(target)[start..][..count], |floats| {
             Vector::narrow_ints(floats.map(math::to_half)).to()
         }),

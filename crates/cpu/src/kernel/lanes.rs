@@ -2,12 +2,15 @@
 
 use super::math::{self, constant};
 use super::simd::Vector;
-use weft_graph::{Binary, Unary};
+use super::wide;
+use bytemuck::Pod;
+use weft_graph::reference::scalar;
+use weft_graph::{Binary, DType, Unary};
 
-/// Blocks are whole numbers of these, in floats.
+/// Blocks are whole numbers of these, in elements.
 pub const GRANULE: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Operation {
     Unary(Unary),
     Binary(Binary),
@@ -20,6 +23,12 @@ pub enum Operation {
         span: f32,
     },
     RoundToHalf,
+    /// The rest are from `wide`.
+    Loop(fn(Block)),
+    Divide(Binary),
+    /// The reference's own functions, on int64 or float64.
+    RareUnary(Unary, DType),
+    RareBinary(scalar::Function),
 }
 
 /// Operands and a result of one length. The result may be one of the operands.
@@ -27,25 +36,74 @@ pub enum Operation {
 pub struct Block {
     operands: [*const Vector; 3],
     result: *mut Vector,
-    vectors: usize,
+    length: usize,
 }
 
 impl Block {
     /// # Safety
-    /// While the block is in use, the operands must be readable and the result writable for `length` floats, rounded up
-    /// to a granule, and each operand must be either the result itself or apart from it.
+    /// While the block is in use, the operands must be readable and the result writable for `length` elements, rounded
+    /// up to a granule, of the widths that the block's operation takes. Each operand must be either the result itself,
+    /// at the same width, or apart from it.
     pub unsafe fn new(operands: [*const f32; 3], result: *mut f32, length: usize) -> Block {
-        Block {
-            operands: operands.map(<*const f32>::cast),
-            result: result.cast(),
-            vectors: length.next_multiple_of(GRANULE) / 4,
+        Block { operands: operands.map(<*const f32>::cast), result: result.cast(), length }
+    }
+
+    /// For 64-bit operands and results, as twice as many words.
+    pub(super) fn doubled(self) -> Block {
+        Block { length: 2 * self.length, ..self }
+    }
+
+    /// Each type is four elements.
+    #[inline(never)]
+    pub(super) fn fours<A: Pod, B: Pod, R: Pod>(self, operation: impl Fn(A, B, B) -> R) {
+        let Block { operands: [a, b, c], result, length } = self;
+        for at in 0..length.div_ceil(4) {
+            // SAFETY: `new` was promised this memory, and elements are read before their own results are written.
+            unsafe {
+                let [b, c] = [b, c].map(|operand| operand.cast::<B>().add(at).read_unaligned());
+                result.cast::<R>().add(at).write_unaligned(operation(a.cast::<A>().add(at).read_unaligned(), b, c));
+            }
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn elements<A: Pod, B: Pod, R: Pod>(self, operation: impl Fn(A, B, B) -> R) {
+        self.fours(|a: [A; 4], b: [B; 4], c: [B; 4]| {
+            let lane = |at: usize| operation(a[at], b[at], c[at]);
+            [lane(0), lane(1), lane(2), lane(3)]
+        });
+    }
+
+    pub(super) fn map<T: Pod, R: Pod>(self, operation: impl Fn(T) -> R) {
+        self.elements(|a, _: T, _| operation(a));
+    }
+
+    pub(super) fn zip<T: Pod, R: Pod>(self, operation: impl Fn(T, T) -> R) {
+        self.elements(|a, b, _| operation(a, b));
+    }
+
+    /// For 64-bit elements. It does not look past the block's length.
+    #[inline(always)]
+    pub(super) fn exactly(self, mut operation: impl FnMut(i64, i64) -> i64) {
+        for at in 0..self.length {
+            // SAFETY: as in `fours`.
+            unsafe {
+                let read = |operand: usize| self.operands[operand].cast::<i64>().add(at).read_unaligned();
+                self.result.cast::<i64>().add(at).write_unaligned(operation(read(0), read(1)));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn rare(self, operation: &dyn Fn(i64, i64) -> i64) {
+        self.exactly(operation);
     }
 
     /// Each use is a small function of its own, which V8 optimises soon after it gets hot.
     #[inline(never)]
     fn each(self, operation: impl Fn(Vector, Vector, Vector) -> Vector) {
-        let Block { operands: [a, b, c], result, vectors } = self;
+        let Block { operands: [a, b, c], result, length } = self;
+        let vectors = length.next_multiple_of(GRANULE) / 4;
         let mut at = 0;
         while at < vectors {
             // SAFETY: `new` was promised this memory, and an element is read before its own result is written.
@@ -60,11 +118,11 @@ impl Block {
         }
     }
 
-    fn unary(self, operation: impl Fn(Vector) -> Vector) {
+    pub(super) fn unary(self, operation: impl Fn(Vector) -> Vector) {
         self.each(move |a, _, _| operation(a));
     }
 
-    fn binary(self, operation: impl Fn(Vector, Vector) -> Vector) {
+    pub(super) fn binary(self, operation: impl Fn(Vector, Vector) -> Vector) {
         self.each(move |a, b, _| operation(a, b));
     }
 
@@ -89,7 +147,8 @@ pub fn apply(op: Unary, floats: &mut [f32]) {
 }
 
 impl Operation {
-    pub fn run(self, block: Block) {
+    /// False if it divided an integer by zero.
+    pub fn run(self, block: Block) -> bool {
         match self {
             Operation::Unary(op) => unary(op, block),
             Operation::Binary(op) => binary(op, block),
@@ -97,20 +156,25 @@ impl Operation {
             Operation::Select => block.each(|condition, a, b| condition.equal(Vector::zero()).select(b, a)),
             Operation::IsNonZero => block.unary(|a| truth(a.unequal(Vector::zero()))),
             Operation::Wrap { lowest, span } => {
-                let (lowest, span) = (Vector::splat(lowest), Vector::splat(span));
+                let [lowest, span, inverse] = [lowest, span, 1.0 / span].map(Vector::splat);
                 block.unary(move |a| {
                     let whole = a.trunc();
-                    let wrapped = whole - ((whole - lowest) / span).floor() * span;
+                    let wrapped = whole - ((whole - lowest) * inverse).floor() * span;
                     wrapped.unless(wrapped.unequal(wrapped)) + Vector::zero()
                 });
             }
             Operation::RoundToHalf => block.unary(math::round_to_half),
+            Operation::Loop(run) => run(block),
+            Operation::Divide(op) => return wide::divide(op, block),
+            Operation::RareUnary(op, dtype) => block.rare(&|x, _| scalar::unary(op, dtype, x)),
+            Operation::RareBinary(function) => block.rare(&function),
         }
+        true
     }
 }
 
 #[inline(always)]
-fn truth(comparison: Vector) -> Vector {
+pub fn truth(comparison: Vector) -> Vector {
     comparison & constant!(1.0)
 }
 
@@ -121,10 +185,24 @@ fn hard_sigmoid(x: Vector, slope: Vector, offset: Vector) -> Vector {
 
 #[inline(always)]
 fn sine<const SHIFTED: bool>(x: Vector) -> Vector {
-    if constant!(math::LARGEST_ANGLE).less(x.abs()).to::<u128>() == 0 {
+    if !constant!(math::LARGEST_ANGLE).less(x.abs()).any() {
         return math::sine::<SHIFTED>(x);
     }
     by_lane(x, x, &|x, _| if SHIFTED { Unary::Cos } else { Unary::Sin }.apply(x))
+}
+
+#[inline(always)]
+fn power(base: Vector, exponent: Vector) -> Vector {
+    let (size, infinity) = (base.abs(), constant!(f32::INFINITY));
+    let is_whole = exponent.equal(exponent.floor());
+    // A negative base has a power only if the exponent is whole, and a base of zero is easy only if that is positive.
+    let is_zero = size.equal(Vector::zero()) & Vector::zero().less(exponent);
+    let is_defined = Vector::zero().less(base) | is_zero | (base.less(Vector::zero()) & is_whole);
+    if constant!(1.0).unless(is_defined & size.less(infinity) & exponent.abs().less(infinity)).any() {
+        return by_lane(base, exponent, &libm::pow);
+    }
+    let half = exponent * constant!(0.5);
+    math::power(size, exponent).unless(is_zero) | (base & constant!(-0.0) & is_whole & half.unequal(half.floor()))
 }
 
 fn unary(op: Unary, block: Block) {
@@ -133,6 +211,7 @@ fn unary(op: Unary, block: Block) {
         Unary::Abs => block.unary(Vector::abs),
         Unary::Neg => block.unary(Vector::negated),
         Unary::Not => block.unary(|x| constant!(1.0) - x),
+        Unary::Sign => block.unary(|x| (truth(zero().less(x)) - truth(x.less(zero()))) | x.unequal(x)),
         Unary::Floor => block.unary(Vector::floor),
         Unary::Ceil => block.unary(Vector::ceil),
         Unary::Round => block.unary(Vector::round),
@@ -143,6 +222,10 @@ fn unary(op: Unary, block: Block) {
         Unary::Erf => block.unary(math::erf),
         Unary::Sin => block.unary(sine::<false>),
         Unary::Cos => block.unary(sine::<true>),
+        Unary::Tan => block.unary(|x| sine::<false>(x) / sine::<true>(x)),
+        Unary::Atan => block.unary(math::atan),
+        Unary::Softsign => block.unary(|x| x / (constant!(1.0) + x.abs())),
+        Unary::ThresholdedRelu(least) => block.unary(move |x| x & splat(least).less(x)),
         Unary::Tanh => block.unary(math::tanh),
         Unary::Relu => block.unary(|x| x.at_least(zero())),
         Unary::Sigmoid => block.unary(math::sigmoid),
@@ -184,7 +267,7 @@ fn binary(op: Binary, block: Block) {
         Binary::Equal => block.binary(|a, b| truth(a.equal(b))),
         Binary::Less => block.binary(|a, b| truth(a.less(b))),
         Binary::LessOrEqual => block.binary(|a, b| truth(a.less_or_equal(b))),
-        Binary::Pow => block.scalar(&libm::pow),
+        Binary::Pow => block.binary(power),
         Binary::Mod | Binary::Fmod | Binary::ShiftLeft | Binary::ShiftRight => unreachable!("see `has_binary`"),
     }
 }

@@ -1,91 +1,20 @@
 //! Runs a fused elementwise expression a block at a time, so that its intermediate values stay in the nearest cache
 //! and the cost of interpreting each term is spread over hundreds of elements.
 
-use super::convert::{self, is_exact, is_loadable};
-use super::lanes::{Block, GRANULE, Operation, has_binary};
+use super::convert;
+use super::lanes::{Block, GRANULE};
+use super::program::{MAX_OPERANDS, Program};
 use crate::plan::{typed, typed_mut};
 use crate::view::{Axes, View};
 use std::ops::Range;
-use weft_graph::{Binary, DType, Expr, Term, Unary};
+use weft_graph::DType;
 
-/// Floats in a block: a dozen of them fit the first-level cache.
+/// Words in a block: a dozen of them fit the first-level cache.
 const BLOCK: usize = 512;
-/// Rewrites fuse fewer than this.
-const MAX_OPERANDS: usize = 40;
 
-/// An operation on earlier registers. The operands come first, and then one register for each instruction.
-type Instruction = (Operation, [usize; 3]);
-
-/// An expression on floats.
-#[derive(Clone)]
-pub struct Program {
-    instructions: Vec<Instruction>,
-    /// The register of the result.
-    result: usize,
-    pub dtype: DType,
-}
-
-impl Program {
-    /// None if some term cannot be computed exactly in floats.
-    pub fn new(expr: &Expr, inputs: &[DType]) -> Option<Program> {
-        let types = expr.types(inputs).ok()?;
-        let mut uses = vec![0; types.len()];
-        expr.0.iter().flat_map(|term| term.operands()).for_each(|operand| uses[operand] += 1);
-        let mut instructions: Vec<Instruction> = Vec::new();
-        let mut registers: Vec<usize> = Vec::new();
-        for (&term, &dtype) in expr.0.iter().zip(&types) {
-            let mut operands = [0; 3];
-            term.operands().zip(&mut operands).for_each(|(operand, register)| *register = registers[operand]);
-            let from = term.operands().last().map_or(dtype, |operand| types[operand]);
-            let mut operation = match term {
-                Term::Input(index) if is_loadable(dtype) => {
-                    registers.push(index);
-                    continue;
-                }
-                Term::Cast { to, .. } if to == from || to == DType::F32 || from == DType::Bool && is_exact(to) => {
-                    registers.push(operands[0]);
-                    continue;
-                }
-                Term::Cast { to: DType::Bool, .. } => Operation::IsNonZero,
-                _ if !is_exact(from) || !is_exact(dtype) => return None,
-                Term::Cast { to: DType::F16, .. } => Operation::RoundToHalf,
-                // These do not wrap floats that are out of range.
-                Term::Cast { to, .. } if from.is_float() && to.bits() < 8 => return None,
-                Term::Cast { to, .. } => {
-                    let span = (1 << to.bits()) as f32;
-                    Operation::Wrap { lowest: if to.is_signed_integer() { -span / 2.0 } else { 0.0 }, span }
-                }
-                Term::Select(..) => Operation::Select,
-                Term::Unary(op, _) if from == DType::F32 || from == DType::Bool && op == Unary::Not => {
-                    Operation::Unary(op)
-                }
-                Term::Binary(op @ (Binary::And | Binary::Or | Binary::Xor), ..) if from == DType::Bool => {
-                    Operation::Binary(op)
-                }
-                Term::Binary(op, ..) if op.is_comparison() || matches!(op, Binary::Min | Binary::Max) => {
-                    Operation::Binary(op)
-                }
-                Term::Binary(op, ..) if from == DType::F32 && has_binary(op) => Operation::Binary(op),
-                _ => return None,
-            };
-            if let Term::Binary(Binary::Add, a, b) = term
-                && let Some(&(Operation::Binary(Binary::Mul), [x, y, _])) = instructions.last()
-            {
-                let latest = inputs.len() + instructions.len() - 1;
-                let is_product = |term: usize| {
-                    registers[term] == latest && uses[term] == 1 && matches!(expr.0[term], Term::Binary(..))
-                };
-                if let Some(addend) = if is_product(a) { Some(b) } else { is_product(b).then_some(a) } {
-                    instructions.pop();
-                    (operation, operands) = (Operation::MulAdd, [x, y, registers[addend]]);
-                }
-            }
-            registers.push(inputs.len() + instructions.len());
-            instructions.push((operation, operands));
-        }
-        let (result, dtype) = (*registers.last()?, *types.last()?);
-        (is_exact(dtype) && inputs.len() <= MAX_OPERANDS).then_some(Program { instructions, result, dtype })
-    }
+/// The 32-bit words that an element takes in a register.
+fn words(dtype: DType) -> usize {
+    dtype.width().div_ceil(4)
 }
 
 /// An input, seen as planes of rows and columns.
@@ -105,7 +34,7 @@ pub struct Map {
     operands: Vec<Operand>,
     rows: usize,
     columns: usize,
-    /// Floats in a register.
+    /// Elements in a register.
     block: usize,
 }
 
@@ -148,13 +77,13 @@ impl Map {
             }
         };
         let size = |group: Option<(usize, usize)>| group.map_or(1, |(size, _)| size);
-        let block = inputs[0].1.count().next_multiple_of(GRANULE).min(BLOCK);
+        let block = inputs[0].1.count().next_multiple_of(GRANULE).min(BLOCK / program.words);
         Map { program, operands: inputs.iter().map(operand).collect(), rows: size(rows), columns: size(columns), block }
     }
 
     /// In floats.
     pub fn scratch(&self) -> usize {
-        (self.operands.len() + self.program.instructions.len()) * self.block
+        (self.operands.len() + self.program.instructions.len()) * self.block * self.program.words
     }
 
     pub fn flops_each(&self) -> f64 {
@@ -174,53 +103,58 @@ impl Map {
         Patch { plane, row, column, rows: if rows > unit { rows / unit * unit } else { rows }, columns: self.columns }
     }
 
-    /// Computes the elements in `range`, which are the ones that `output` holds.
-    pub fn run(&self, reads: &[&[u8]], output: &mut [u8], scratch: &mut [f32], range: Range<usize>) {
+    /// Computes the elements in `range`, which are the ones that `output` holds. False if it divided an integer by zero.
+    pub fn run(&self, reads: &[&[u8]], output: &mut [u8], scratch: &mut [f32], range: Range<usize>) -> bool {
         let scratch = &mut scratch[..self.scratch()];
-        let inputs = self.operands.len();
+        let (inputs, pitch) = (self.operands.len(), self.block * self.program.words);
+        let (dtype, last) = (self.program.dtype, inputs + self.program.instructions.len() - 1);
+        let width = words(dtype);
         let mut sources = [Source::Register(None); MAX_OPERANDS];
         let mut done = 0;
         while done < range.len() {
             let patch = self.patch(range.start + done, range.end);
             let length = patch.rows * patch.columns;
             let padded = length.next_multiple_of(GRANULE);
-            for ((operand, source), register) in
-                self.operands.iter().zip(&mut sources).zip(scratch.chunks_mut(self.block))
-            {
+            for ((operand, source), register) in self.operands.iter().zip(&mut sources).zip(scratch.chunks_mut(pitch)) {
                 let (bytes, offset) = match operand.read {
                     Some(read) => (reads[read], operand.offset_of(patch)),
                     None => (&*output, done),
                 };
-                *source = operand.fetch(bytes, offset, patch, *source, &mut register[..length]);
+                *source = operand.fetch(bytes, offset, patch, *source, register);
             }
 
             let own = scratch.as_mut_ptr();
-            // Taken only where the output is floats and has room for whole granules.
-            let target = typed_mut::<f32>(output).get_mut(done..done + padded).map_or(own, <[f32]>::as_mut_ptr);
-            let writes_through = self.program.dtype == DType::F32 && length == padded && self.program.result >= inputs;
+            // Taken only where the output is stored as its register is, and has room for whole granules.
+            let target = typed_mut::<f32>(output).get_mut(done * width..(done + padded) * width);
+            let target = target.map_or(own, <[f32]>::as_mut_ptr);
+            let writes_through = dtype.width() >= 4 && length == padded && self.program.result == last.max(inputs);
             let register = |index: usize| match sources[..inputs].get(index) {
                 Some(Source::Borrowed(floats)) => *floats,
                 Some(Source::Output) => target.cast_const(),
-                _ => own.wrapping_add(index * self.block).cast_const(),
+                _ => own.wrapping_add(index * pitch).cast_const(),
             };
             for (index, (operation, operands)) in (inputs..).zip(&self.program.instructions) {
                 let is_final = writes_through && index == self.program.result;
-                let result = if is_final { target } else { own.wrapping_add(index * self.block) };
-                // SAFETY: every register is `padded` floats of a read, of the scratch or of the output, as sliced above.
-                // Reads never overlap the other two, and an operand in the output is exactly the result's range.
-                operation.run(unsafe { Block::new(operands.map(register), result, length) });
+                let result = if is_final { target } else { own.wrapping_add(index * pitch) };
+                // SAFETY: every register is `padded` elements of a read, of the scratch or of the output, as sliced above.
+                // Reads never overlap the other two, and an operand in the output is exactly the result's range. The
+                // program gave each operation registers of the widths that it takes.
+                if !operation.run(unsafe { Block::new(operands.map(register), result, length) }) {
+                    return false;
+                }
             }
             if !writes_through && !matches!(sources[..inputs].get(self.program.result), Some(Source::Output)) {
                 // SAFETY: as above; this register is not in the output.
-                let result = unsafe { std::slice::from_raw_parts(register(self.program.result), padded) };
-                convert::store(self.program.dtype, result, length, output, done);
+                let result = unsafe { std::slice::from_raw_parts(register(self.program.result), padded * width) };
+                convert::store(dtype, result, length, output, done);
             }
             done += length;
         }
+        true
     }
 }
 
-/// Where an operand's floats for a patch are.
+/// Where an operand's elements for a patch are.
 #[derive(Clone, Copy)]
 enum Source {
     Borrowed(*const f32),
@@ -237,10 +171,12 @@ impl Operand {
     /// Reads in place if it can. A broadcast operand is often the same as for the `last` patch, and is not read again.
     fn fetch(&self, bytes: &[u8], offset: usize, patch: Patch, last: Source, register: &mut [f32]) -> Source {
         let is_run = patch.rows == 1 || self.row_stride == self.column_stride.wrapping_mul(patch.columns);
+        let (length, width) = (patch.rows * patch.columns, words(self.dtype));
         if is_run
             && self.column_stride == 1
-            && self.dtype == DType::F32
-            && let Some(floats) = typed::<f32>(bytes).get(offset..offset + register.len().next_multiple_of(GRANULE))
+            && self.dtype.width() >= 4
+            && let Some(floats) =
+                typed::<f32>(bytes).get(offset * width..(offset + length.next_multiple_of(GRANULE)) * width)
         {
             return if self.read.is_some() { Source::Borrowed(floats.as_ptr()) } else { Source::Output };
         }
@@ -250,8 +186,8 @@ impl Operand {
         {
             return last;
         }
-        let line = if is_run { register.len() } else { patch.columns };
-        for (row, target) in register.chunks_mut(line).enumerate() {
+        let line = if is_run { length } else { patch.columns };
+        for (row, target) in register[..length * width].chunks_mut(line * width).enumerate() {
             convert::load(self.dtype, bytes, offset + row * self.row_stride, self.column_stride, target);
         }
         Source::Register(Some([offset, patch.rows, patch.columns]))

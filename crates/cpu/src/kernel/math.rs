@@ -3,7 +3,7 @@
 //! The polynomials are minimax fits on the stated intervals, or Taylor series where those are short enough.
 
 use super::simd::Vector;
-use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_SQRT_PI, FRAC_PI_4, LN_2, LOG2_E, SQRT_2};
 
 /// A constant vector, as a load. V8 would otherwise build it from two scalars each time round a loop.
 macro_rules! constant {
@@ -58,14 +58,19 @@ pub fn exp(x: Vector) -> Vector {
     (half + half).unless(x.less(constant!(-86.5)))
 }
 
+/// A positive number as a power of two, and a factor between the root of a half and the root of two.
 #[inline(always)]
-pub fn log(x: Vector) -> Vector {
+fn split_octaves(x: Vector) -> [Vector; 2] {
     let is_tiny = x.less(constant!(f32::MIN_POSITIVE));
     let normal = is_tiny.select(x * constant!(8_388_608.0), x);
-    // Splits it into a power of two and a factor between the root of a half and the root of two.
     let shifted = normal.int_add(constant!(f32::from_bits(1f32.to_bits() - FRAC_1_SQRT_2.to_bits())));
     let power = shifted.shift_right(23).int_to_float() - constant!(127.0) - (is_tiny & constant!(23.0));
-    let factor = (shifted & constant!(f32::from_bits(0x007f_ffff))).int_add(constant!(FRAC_1_SQRT_2));
+    [power, (shifted & constant!(f32::from_bits(0x007f_ffff))).int_add(constant!(FRAC_1_SQRT_2))]
+}
+
+#[inline(always)]
+pub fn log(x: Vector) -> Vector {
+    let [power, factor] = split_octaves(x);
     let ratio = (factor - constant!(1.0)) / (factor + constant!(1.0));
     let square = ratio * ratio;
     let finite = power.mul_add(constant!(LN_2), ratio * polynomial!(square; 2.0, 2.0 / 3.0, 0.4, 2.0 / 7.0, 2.0 / 9.0));
@@ -151,6 +156,57 @@ pub fn sine<const SHIFTED: bool>(x: Vector) -> Vector {
     let square = rest * rest;
     let series = polynomial!(square; 1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0, -1.0 / 39_916_800.0);
     (rest * series) ^ rounded.shift_left(31)
+}
+
+#[inline(always)]
+pub fn atan(x: Vector) -> Vector {
+    // Turning back by a quarter or a half of a right angle leaves a tangent under that of an eighth of a half turn.
+    let (size, one) = (x.abs(), constant!(1.0));
+    let (is_steep, is_turned) = (constant!(SQRT_2 + 1.0).less(size), constant!(SQRT_2 - 1.0).less(size));
+    let rise = is_steep.select(constant!(-1.0), size - (is_turned & one));
+    let rest = rise / is_steep.select(size, one + (is_turned & size));
+    let square = rest * rest;
+    let series = polynomial!(square; 1.0, -1.0 / 3.0, 0.2, -1.0 / 7.0, 1.0 / 9.0, -1.0 / 11.0, 1.0 / 13.0, -1.0 / 15.0);
+    with_sign_of(rest.mul_add(series, (is_steep & constant!(FRAC_PI_4)) + (is_turned & constant!(FRAC_PI_4))), x)
+}
+
+/// Two float64 lanes of one constant.
+macro_rules! double {
+    ($value:expr) => {
+        fetch(const { &Lanes(bytemuck::must_cast::<[f64; 2], _>([$value; 2])) })
+    };
+}
+
+macro_rules! double_polynomial {
+    ($x:expr; $last:expr) => { double!($last) };
+    ($x:expr; $first:expr, $($rest:expr),+) => {
+        double_polynomial!($x; $($rest),+).double_mul($x).double_add(double!($first))
+    };
+}
+
+/// For a positive base, with both finite. The exponent magnifies the logarithm's error, so that is taken in float64.
+#[inline(always)]
+pub fn power(base: Vector, exponent: Vector) -> Vector {
+    use std::f64::consts::{LN_2, LOG2_E};
+    let ([octaves, factors], exponents) = (split_octaves(base).map(Vector::to_doubles), exponent.to_doubles());
+    let log2 = |half: usize| {
+        let ratio = factors[half].double_sub(double!(1.0)).double_div(factors[half].double_add(double!(1.0)));
+        let square = ratio.double_mul(ratio);
+        let series = double_polynomial!(square; 2.0, 2.0 / 3.0, 0.4, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0);
+        ratio.double_mul(double!(LOG2_E)).double_mul(series).double_add(octaves[half]).double_mul(exponents[half])
+    };
+    let logs = [log2(0), log2(1)];
+    let rough = Vector::from_doubles(logs);
+    let whole = rough.at_least(constant!(-200.0)).at_most(constant!(200.0)).round();
+    let wholes = whole.to_doubles();
+    let fraction = |half: usize| {
+        let rest = logs[half].double_sub(wholes[half]).double_mul(double!(LN_2));
+        double_polynomial!(rest; 1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0)
+    };
+    let fractions = Vector::from_doubles([fraction(0), fraction(1)]);
+    // The power of two may be out of a float's range, so it is applied in two halves.
+    let (low, two_to) = ((whole * constant!(0.5)).floor(), |x: Vector| (x + constant!(ROUNDER + 127.0)).shift_left(23));
+    rough.abs().less(constant!(200.0)).select(fractions, constant!(1.0)) * two_to(low) * two_to(whole - low)
 }
 
 /// Float16 bits in the low half of each lane, as floats.

@@ -5,11 +5,14 @@
 
 pub mod arithmetic;
 pub mod blockwise;
+pub mod codes;
+pub mod compact;
 pub mod convert;
 pub mod copy;
 pub mod depthwise;
 pub mod gemm;
 pub mod gemv;
+pub mod indexed;
 pub mod indirection;
 pub mod integer;
 pub mod lanes;
@@ -17,9 +20,13 @@ pub mod linear_attention;
 pub mod map;
 pub mod math;
 pub mod pack;
+pub mod program;
 pub mod q4;
+pub mod ranking;
 pub mod rows;
+pub mod running;
 pub mod simd;
+pub mod wide;
 pub mod winograd;
 
 /// The product of `factors`, for a bounds check: where 32 bits would wrap, it stays larger than any slice.

@@ -11,6 +11,13 @@ type Bits = [u32; 4];
 
 pub const HAS_BYTE_DOT: bool = cfg!(any(target_feature = "relaxed-simd", not(target_feature = "simd128")));
 
+/// Whether byte dot products are worth choosing. The package's binaries without relaxed SIMD are rewritten from those
+/// with it, so they too have [`HAS_BYTE_DOT`]. Their imitation is slow, and alone in dropping a byte's top bit.
+pub fn has_native_byte_dot() -> bool {
+    let bytes = |byte: u8| std::hint::black_box(Vector::load(&[byte; 16]));
+    HAS_BYTE_DOT && Vector::zero().add_byte_dot(bytes(1), bytes(0xff)).to::<[i32; 4]>()[0] != 4 * 0x7f
+}
+
 /// Four 32-bit lanes. Operators treat them as floats; methods say when they read them another way.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -55,6 +62,9 @@ macro_rules! lanewise {
         }
     )*};
 }
+
+mod shorts;
+mod wide;
 
 macro_rules! operators {
     ($($operator:ident $name:ident = $wasm:path, $lane:ty;)*) => {$(
@@ -186,6 +196,7 @@ impl Vector {
             };
             let pair = |at: usize| match product(at) + product(at + 1) {
                 sum if engine == ByteDot::Saturating => sum.clamp(i16::MIN.into(), i16::MAX.into()),
+                sum if engine == ByteDot::Signed => i32::from(sum as i16),
                 sum => sum,
             };
             self.int_add(Vector::load(&[0, 4, 8, 12].map(|at| pair(at) + pair(at + 2))))

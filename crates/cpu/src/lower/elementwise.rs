@@ -2,11 +2,12 @@
 
 use super::Lowering;
 use crate::kernel::lanes::GRANULE;
-use crate::kernel::map::{Map, Program};
+use crate::kernel::map::Map;
+use crate::kernel::program::Program;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use crate::view::{Place, View, pick};
-use weft_graph::{DType, Node, Prim, Result};
+use weft_graph::{DType, Expr, Node, Prim, Result, Term, ensure};
 
 /// Called by a kernel on each finished stretch of its output, with the number of the stretch's first element.
 pub type Finish<'a> = &'a mut dyn FnMut(&mut [f32], usize);
@@ -22,18 +23,40 @@ impl Lowering<'_> {
     pub(super) fn map(&mut self, node: &Node, shape: &[usize]) -> Result<Option<View>> {
         let Some(program) = self.program(node) else { return Ok(None) };
         let views: Vec<View> = node.inputs.iter().map(|&input| self.view(input)).collect();
+        self.mapped(program, &views, shape).map(Some)
+    }
+
+    /// `x` in another type. Both must have a lane.
+    pub(super) fn cast(&mut self, x: &View, to: DType) -> Result<View> {
+        if x.dtype == to {
+            return Ok(x.clone());
+        }
+        let program = Program::new(&Expr::single(Term::Cast { of: 0, to, saturate: true }), &[x.dtype]);
+        self.mapped(program.expect("both types have a lane"), std::slice::from_ref(x), &x.shape)
+    }
+
+    fn mapped(&mut self, program: Program, views: &[View], shape: &[usize]) -> Result<View> {
         // The output takes the layout of the first of the largest inputs.
         let leader = views.iter().rev().max_by_key(|view| view.count()).unwrap_or(&views[0]);
         let order = leader.broadcast(shape).memory_order();
         let laid_out = |(read, view): (usize, &View)| (Some(read), view.broadcast(shape).permuted(&order));
-        let (dtype, stored) = (program.dtype, pick(shape, &order));
+        let (dtype, divides, stored) = (program.dtype, program.divides(), pick(shape, &order));
         let map = Map::new(program, &views.iter().enumerate().map(laid_out).collect::<Vec<_>>());
         let reads: Vec<Place> = views.iter().map(|view| view.place).collect();
         let flops = map.flops_each() * shape.iter().product::<usize>() as f64;
         let task = Task { scratch: map.scratch(), flops, ..Task::new("map", &reads, dtype, &stored) };
-        let kernel = move |part: Part| map.run(part.reads, part.output, part.scratch, part.range);
+        if divides {
+            // A step that threads share cannot fail.
+            let count = shape.iter().product();
+            let checked = self.planner.step(task, move |io| {
+                ensure!(map.run(io.reads, io.output, io.scratch, 0..count), "integer division by zero");
+                Ok(())
+            })?;
+            return Ok(checked.unpermuted(&order));
+        }
+        let kernel = move |part: Part| _ = map.run(part.reads, part.output, part.scratch, part.range);
         let grain = Grain { unit: 2 * GRANULE, efficient_units: 2048 };
-        Ok(Some(self.planner.shared_step(task, grain, Box::new(kernel))?.unpermuted(&order)))
+        Ok(self.planner.shared_step(task, grain, Box::new(kernel))?.unpermuted(&order))
     }
 
     /// Adds a step whose output, of `task.shape`, is stored with its axes in `order`. If a `Map` is waiting to follow it
@@ -59,7 +82,7 @@ impl Lowering<'_> {
 
     fn epilogue(&mut self, task: &Task, order: &[usize], reads: &mut Vec<Place>) -> Option<Map> {
         let (follower, produced) = self.follower?;
-        let program = self.program(follower).filter(|program| program.dtype == DType::F32)?;
+        let program = self.program(follower).filter(|program| program.dtype == DType::F32 && !program.divides())?;
         if self.shape(follower.outputs[0]) != task.shape {
             return None;
         }

@@ -1,11 +1,12 @@
 //! Primitives that move data. Each keeps its input's order in memory, so that a channels-last tensor stays so.
 
 use super::Lowering;
-use crate::kernel::copy::{Copy, copy_run};
+use crate::kernel::copy::Copy;
+use crate::kernel::indexed::{self, Indices, checked_index};
 use crate::plan::typed;
 use crate::planner::Task;
 use crate::view::{View, pick};
-use weft_graph::{DType, Node, PadMode, Result, Tensor, ensure, geometry, try_collect};
+use weft_graph::{DType, Node, PadMode, Result, Tensor, geometry, try_collect};
 
 impl Lowering<'_> {
     pub(super) fn slice(&mut self, node: &Node) -> Result<View> {
@@ -135,15 +136,14 @@ impl Lowering<'_> {
         let run = x.shape[at + 1..].iter().product::<usize>() * width;
         let mut shape = x.shape.clone();
         shape[at] = count;
-        let (offset, reads, indices) = (x.offset, [x.place, indices.place], indices.clone());
+        let (offset, reads, dtype, first) = (x.offset, [x.place, indices.place], indices.dtype, indices.offset);
         let task = Task { scratch: count, ..Task::new("gather", &reads, x.dtype, &shape) };
         let result = self.planner.step(task, move |io| {
             let starts = bytemuck::must_cast_slice_mut::<_, u32>(&mut io.scratch[..count]);
-            for (position, start) in starts.iter_mut().enumerate() {
-                *start = (checked_index(index_at(&indices, io.reads[1], position), size)? * stride) as u32;
-            }
+            starts.fill(0);
+            Indices { dtype, buffer: io.reads[1], first, step: 1, size, stride }.add_to(starts)?;
             for (line, target) in io.output.chunks_exact_mut(count * run).enumerate() {
-                take_runs(&io.reads[0][(offset + outer.offset(line)) * width..], starts, run, target);
+                indexed::take(&io.reads[0][(offset + outer.offset(line)) * width..], starts, run, target);
             }
             Ok(())
         })?;
@@ -157,13 +157,6 @@ pub fn placed(part: &View, corner: &[usize], whole: &View) -> Copy {
     Copy::between(part, &View { offset, shape: part.shape.clone(), strides: whole.strides.clone(), ..*whole })
 }
 
-#[inline(never)]
-fn take_runs(source: &[u8], starts: &[u32], run: usize, target: &mut [u8]) {
-    for (&start, target) in starts.iter().zip(target.chunks_exact_mut(run)) {
-        copy_run(&source[start as usize..][..run], target);
-    }
-}
-
 /// An element of dense int32 or int64 `indices`.
 #[inline(always)]
 pub fn index_at(indices: &View, buffer: &[u8], position: usize) -> i64 {
@@ -171,12 +164,6 @@ pub fn index_at(indices: &View, buffer: &[u8], position: usize) -> i64 {
         DType::I64 => typed::<i64>(buffer)[indices.offset + position],
         _ => typed::<i32>(buffer)[indices.offset + position].into(),
     }
-}
-
-pub fn checked_index(index: i64, size: usize) -> Result<usize> {
-    let size = size as i64;
-    ensure!((-size..size).contains(&index), "index {index} is out of range for an axis of size {size}");
-    Ok(if index < 0 { index + size } else { index } as usize)
 }
 
 /// The element that a position outside `0..size` repeats.

@@ -4,15 +4,21 @@
 mod append;
 mod attention;
 mod blockwise;
+mod codes;
+mod compact;
 mod elementwise;
 mod fallback;
 mod grouped;
+mod indexed;
 mod layout;
 mod linear_attention;
 mod product;
+mod ranking;
 mod recurrent;
+mod reduce;
 mod resize;
 mod scatter;
+mod slabs;
 mod statistics;
 mod transposed;
 mod window;
@@ -24,8 +30,10 @@ use crate::planner::{Mark, Planner};
 use crate::pool::POOL;
 use crate::segment::Notes;
 use crate::view::{Place, View};
+use slabs::Slabs;
+use std::borrow::Cow;
 use weft_graph::{
-    Context, DType, Datum, Fact, Graph, Node, Operand, Prim, Reduction, Result, Specialized, Tensor, Value, geometry,
+    Context, DType, Datum, Fact, Graph, Node, Operand, Prim, Result, Specialized, Tensor, Value, geometry,
 };
 
 /// Whether the step of `node` can also do `follower`, which alone reads its result, while that is in cache.
@@ -49,6 +57,11 @@ pub fn takes_epilogue(node: &Node, follower: &Node) -> bool {
         )
 }
 
+/// Whether int64 holds every value of the type, and a `Map` can cast between them.
+fn fits_int64(dtype: DType) -> bool {
+    dtype == DType::Bool || dtype.is_integer() && dtype != DType::U64
+}
+
 /// The state of lowering one segment.
 struct Lowering<'a> {
     planner: Planner,
@@ -59,6 +72,7 @@ struct Lowering<'a> {
     views: Vec<Option<View>>,
     /// A node that the one being lowered may take on as its epilogue, and the value that joins them.
     follower: Option<(&'a Node, Value)>,
+    slabs: Slabs,
 }
 
 /// What lowering a segment left behind, for the next time.
@@ -69,6 +83,7 @@ pub struct Lowered {
     /// For each node that was lowered, the planner's marks before and after.
     spans: Vec<Option<(Mark, Mark)>>,
     threads: usize,
+    has_slabs: bool,
 }
 
 /// `latest` is from the previous plan that was made for the segment, or empty.
@@ -81,15 +96,16 @@ pub fn segment(
     latest: &mut Lowered,
     context: Context,
 ) -> Result<Plan> {
-    let Lowered { planner: earlier, mut views, mut spans, threads } = std::mem::take(latest);
+    let Lowered { planner: earlier, mut views, mut spans, threads, has_slabs } = std::mem::take(latest);
     views.resize(graph.facts.len(), None);
     spans.resize(graph.nodes.len(), None);
     let mut changed = specialized.changed.clone();
-    if threads != POOL.threads() {
+    let slabs = Slabs::choose(graph, notes, specialized, wanted);
+    if threads != POOL.threads() || has_slabs || !slabs.is_empty() {
         changed.fill(true);
     }
     let mut lowering =
-        Lowering { planner: Planner::default(), graph, notes, specialized, wanted, views, follower: None };
+        Lowering { planner: Planner::default(), graph, notes, specialized, wanted, views, follower: None, slabs };
     for (index, (&value, tensor)) in graph.inputs.iter().zip(inputs).enumerate() {
         lowering.views[value.0] = Some(View::dense(Place::Input(index), tensor.dtype(), tensor.shape()));
     }
@@ -118,10 +134,48 @@ pub fn segment(
             false => lowering.planner.constant(&Tensor::zeros(graph.fact(output).dtype, &[0])?),
         });
     }
-    let Lowering { mut planner, views, .. } = lowering;
+    let Lowering { mut planner, views, slabs, .. } = lowering;
     let plan = planner.finish(outputs, inputs)?;
-    *latest = Lowered { planner, views, spans, threads: POOL.threads() };
+    *latest = Lowered { planner, views, spans, threads: POOL.threads(), has_slabs: !slabs.is_empty() };
     Ok(plan)
+}
+
+/// Lowers a primitive of one result that is no node of the segment. An operand is a view, and its constant if it has one.
+pub fn alone(
+    planner: &mut Planner,
+    prim: &Prim,
+    origin: usize,
+    operands: Vec<(View, Option<Tensor>)>,
+    dtype: DType,
+    shape: &[usize],
+) -> Result<View> {
+    let (mut graph, mut views, output) = (Graph::default(), Vec::new(), Value(operands.len()));
+    for (view, constant) in operands {
+        graph.facts.push(constant.map_or_else(|| Fact::fixed(view.dtype, &view.shape), Fact::of));
+        views.push(Some(view));
+    }
+    graph.facts.push(Fact::fixed(dtype, shape));
+    views.push(None);
+    graph.nodes.push(Node {
+        prim: prim.clone(),
+        inputs: (0..output.0).map(Value).collect(),
+        outputs: vec![output],
+        origin,
+    });
+    let facts = graph.facts.iter().map(Cow::Borrowed).collect();
+    let mut lowering = Lowering {
+        planner: std::mem::take(planner),
+        graph: &graph,
+        notes: &[Notes::default()],
+        specialized: &Specialized { facts, live: vec![true], changed: Vec::new() },
+        wanted: &[],
+        views,
+        follower: None,
+        slabs: Slabs::default(),
+    };
+    let view = lowering.node(0).map(|()| lowering.view(output));
+    *planner = lowering.planner;
+    view
 }
 
 impl<'a> Lowering<'a> {
@@ -180,6 +234,9 @@ impl<'a> Lowering<'a> {
         let node = &self.graph.nodes[index];
         if let Some(source) = self.notes[index].follows.filter(|&source| self.specialized.live[source]) {
             let produced = self.graph.nodes[source].outputs[0];
+            if self.slabs.hides(index) {
+                return self.node(source);
+            }
             self.follower = Some((node, produced));
             self.node(source)?;
             if self.follower.take().is_none() {
@@ -195,6 +252,10 @@ impl<'a> Lowering<'a> {
             }
         }
         self.planner.origin = node.origin;
+        if self.slabs.hides(index) {
+            return Ok(());
+        }
+        node.outputs.iter().try_for_each(|&output| self.fact(output).checked_sizes().map(drop))?;
         let outputs = match self.tuned(index)? {
             Some(views) => views,
             None => self.fallback(node)?,
@@ -211,15 +272,25 @@ impl<'a> Lowering<'a> {
         let data = if node.prim.parameters(node.inputs.len()).is_empty() { node.inputs.len() } else { 1 };
         let is_filled = node.inputs.iter().take(data).all(|&input| self.fact(input).count().size() != Some(0));
         let is_float = self.fact(node.inputs[0]).dtype == DType::F32 && is_filled;
+        let dtype = self.fact(node.inputs[0]).dtype;
+        let is_summable = is_float || is_filled && fits_int64(dtype);
+        let is_ranked = is_filled && ranking::is_ranked(dtype);
+        let is_index = |&input: &Value| matches!(self.fact(input).dtype, DType::I32 | DType::I64);
+        let is_indexed = is_filled && node.inputs.get(1).is_some_and(is_index);
         let view = match (&node.prim, packing) {
             (Prim::Recurrent { .. }, Some(_)) => return self.recurrent(index).map(Some),
             (Prim::LinearAttention { .. }, _) if is_float => return self.linear_attention(node).map(Some),
             (Prim::DynamicQuantize, _) => return self.dynamic_quantize(node).map(Some),
+            (&Prim::TopK { axis, largest }, _) if is_ranked && !shape.contains(&0) => {
+                return self.top(node, axis, largest, shape).map(Some);
+            }
             _ if node.outputs.len() > 1 => None,
             _ if shape.contains(&0) => {
                 Some(self.planner.constant(&Tensor::zeros(self.fact(node.outputs[0]).dtype, shape)?))
             }
 
+            _ if let Some(joined) = self.in_slabs(index)? => Some(joined),
+            (_, Some(Packing::Compact(matrix))) => Some(self.compact_matmul(index, matrix, shape)?),
             (_, Some(Packing::Matrix(arithmetic))) => Some(self.matmul(index, arithmetic, shape)?),
             (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Conv { arithmetic, groups })) => {
                 Some(self.conv(index, window, groups, arithmetic, shape)?)
@@ -237,14 +308,27 @@ impl<'a> Lowering<'a> {
             }
             (&Prim::Attention(options), _) if is_float => Some(self.attention(node, options, shape)?),
             (Prim::Pool { .. }, _) if is_filled => self.pool(node, shape)?,
-            (&Prim::Reduce { op, .. }, _) if is_float && op != Reduction::Product => {
-                Some(self.reduce(node, op, shape)?)
+            (&Prim::Reduce { op, .. }, _) if is_summable => Some(self.reduce(node, op, shape)?),
+            (&Prim::Accumulate { op, exclusive, reverse }, _) if is_summable => {
+                self.accumulate(node, op, exclusive, reverse)?
+            }
+            (&Prim::ArgReduce { axis, largest, last_index, .. }, _) if is_ranked => {
+                Some(self.arg_reduce(node, axis, largest, last_index)?)
+            }
+            (Prim::GatherElements { .. } | Prim::GatherNd { .. }, _) if is_indexed => {
+                Some(self.gather_picks(node, shape)?)
+            }
+            (&Prim::ScatterElements { combine, .. } | &Prim::ScatterNd { combine }, _)
+                if is_indexed && !self.scatters_slices(node) =>
+            {
+                self.scatter_picks(node, combine)?
             }
             (&Prim::Norm { axis, epsilon, center }, _) if is_float => {
                 Some(self.norm(node, axis, epsilon, center, shape)?)
             }
             (&Prim::Softmax { axis, log }, _) if is_float => Some(self.softmax(node, axis, log)?),
             (Prim::Resize(resize), _) => self.resize(node, resize)?,
+            (Prim::Map(_), _) if let Some(codes) = self.map_of_codes(node, shape)? => Some(codes),
             (Prim::Map(_), _) => self.map(node, shape)?,
             _ => match self.append(index, shape)? {
                 None => self.moved(node, shape)?,

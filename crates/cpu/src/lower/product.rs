@@ -79,6 +79,8 @@ struct Multiplier {
     count: usize,
     /// Whether there is one row, which threads share by its columns.
     is_one_row: bool,
+    /// Whether the output has room for only one block, which is finished into codes.
+    is_requantized: bool,
     extras: Extras,
 }
 
@@ -101,7 +103,8 @@ impl Multiplier {
         }
         let zero = encoding.value(zero_code);
         self.indirection.each(reads[0], f32::from_ne_bytes([zero_code; 4]), scratch, pixels.clone(), &mut |block| {
-            let output = block.within(part.output, pixels.start, groups * own.len());
+            let origin = if self.is_requantized { block.first } else { pixels.start };
+            let output = block.within(part.output, origin, groups * own.len());
             for group in 0..groups {
                 let packed = &reads[1][(self.matrices.offset(block.image) + group) * matrix_bytes..];
                 let (rows, output) = (block.group(group), &mut output[group * count..]);
@@ -144,14 +147,31 @@ impl Lowering<'_> {
         let (dtype, tables) =
             if arithmetic == Arithmetic::Float { (DType::F32, 0) } else { (DType::I32, width + count) };
         let task = Task { scratch: tables + indirection.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
-        let is_one_row = shape.iter().product::<usize>() == count;
+        let pixels = shape.iter().product::<usize>() / width;
+        let is_one_row = pixels * groups == 1;
         let grain = match is_one_row {
             true => Grain { unit: COLUMN_GROUP, efficient_units: 256 },
             false => Grain { unit: width, efficient_units: 2 * indirection.block() },
         };
-        let kernel =
-            Multiplier { indirection, encoding, matrices, matrix_bytes, layout, groups, count, is_one_row, extras };
-        self.produce(task, order, grain, Box::new(move |part, finish| kernel.run(part, finish)))
+        let (requantizer, block) = (self.requantizer(&task, order), indirection.block().min(pixels) * width);
+        let is_requantized = requantizer.is_some();
+        let multiplier = Multiplier {
+            indirection,
+            encoding,
+            matrices,
+            matrix_bytes,
+            layout,
+            groups,
+            count,
+            is_one_row,
+            is_requantized,
+            extras,
+        };
+        let kernel = Box::new(move |part: Part, finish: Finish| multiplier.run(part, finish));
+        match requantizer {
+            Some(requantizer) => self.produce_codes(task, requantizer, block, (order, grain), kernel),
+            None => self.produce(task, order, grain, kernel),
+        }
     }
 
     /// The zero points of an 8-bit node whose product has `columns` columns.

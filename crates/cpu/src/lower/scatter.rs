@@ -2,8 +2,9 @@
 //! then written to is copied once.
 
 use super::Lowering;
-use super::layout::{checked_index, index_at};
+use super::layout::index_at;
 use crate::kernel::copy::Copy;
+use crate::kernel::indexed::checked_index;
 use crate::plan::Io;
 use crate::view::{Axes, Place, View};
 use weft_graph::{DType, Node, Prim, Result, ensure};
@@ -43,6 +44,12 @@ impl Scatter {
 }
 
 impl Lowering<'_> {
+    /// Whether the node replaces slices that are long enough to repay a strided copy each.
+    pub(super) fn scatters_slices(&self, node: &Node) -> bool {
+        let indexed = self.shape(node.inputs[1]).pop().unwrap_or(0);
+        is_replacing_scatter(node) && self.shape(node.inputs[0])[indexed..].iter().product::<usize>() >= 64
+    }
+
     pub(super) fn scatter(&mut self, node: &Node, shape: &[usize]) -> Result<View> {
         let x = self.view(node.inputs[0]);
         let order = x.memory_order();

@@ -1,74 +1,18 @@
-//! Primitives that summarise along axes: reductions, norms, softmax and dynamic quantisation.
+//! Primitives that summarise along axes: norms, softmax and dynamic quantisation.
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::convert::fill;
-use crate::kernel::simd::Vector;
 use crate::kernel::{integer, rows};
 use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use crate::view::{View, pick, with_last};
-use weft_graph::{DType, Node, Reduction, Result, geometry};
+use weft_graph::{DType, Node, Result, geometry};
 
-/// Floats that an epilogue or a reduction takes at a time: enough to hide the cost of a call, and still in cache.
+/// Floats that an epilogue takes at a time: enough to hide the cost of a call, and still in cache.
 const STRETCH: usize = 4096;
 
-/// Combines a row with running totals.
-type Merge = fn(&[f32], &mut [f32]);
-
 impl Lowering<'_> {
-    pub(super) fn reduce(&mut self, node: &Node, op: Reduction, shape: &[usize]) -> Result<View> {
-        let x = self.view(node.inputs[0]);
-        let axes = node.inputs.get(1).map(|&axes| self.ints(axes));
-        let reduced = geometry::axis_mask(axes.as_deref(), x.rank())?;
-        // In memory the reduced axes must be neighbours; if they are not, they go last.
-        let mut order = x.memory_order();
-        let is_long = |axis: &usize| reduced[*axis] && x.shape[*axis] > 1;
-        let mut span =
-            order.iter().position(is_long).unwrap_or(0)..order.iter().rposition(is_long).map_or(0, |last| last + 1);
-        if order[span.clone()].iter().any(|&axis| !reduced[axis] && x.shape[axis] > 1) {
-            let (gone, kept): (Vec<usize>, Vec<usize>) = order.iter().partition(|&&axis| reduced[axis]);
-            (span, order) = (kept.len()..order.len(), [kept, gone].concat());
-        }
-        let x = self.planner.dense_from(&x.permuted(&order), span.start)?;
-        let (outer, length) = (x.axes(0..span.start), x.shape[span.clone()].iter().product::<usize>());
-        let inner: usize = x.shape[span.end..].iter().product();
-        let mut stored = x.shape.clone();
-        stored[span].fill(1);
-        // Short rows are first reduced several abreast.
-        let breadth = inner * (STRETCH / 8 / inner).clamp(1, length);
-        let reads = [x.place];
-        let task =
-            Task { scratch: breadth, flops: x.count() as f64, ..Task::new("reduce", &reads, DType::F32, &stored) };
-        let result = self.planner.step(task, move |io| {
-            let (neutral, merge): (f32, Merge) = match op {
-                Reduction::Max => (f32::NEG_INFINITY, |row, totals| rows::zip(row, totals, Vector::max)),
-                Reduction::Min => (f32::INFINITY, |row, totals| rows::zip(row, totals, Vector::min)),
-                _ => (0.0, rows::add_to),
-            };
-            for (index, totals) in typed_mut::<f32>(io.output).chunks_exact_mut(inner).enumerate() {
-                let values = &x.floats(io.reads[0])[outer.offset(index)..][..length * inner];
-                match (op, &mut *totals) {
-                    (Reduction::Max, [total]) => *total = rows::fold(values, neutral, Vector::max, Vector::max),
-                    (Reduction::Min, [total]) => *total = rows::fold(values, neutral, Vector::min, Vector::min),
-                    (_, [total]) => *total = rows::sum(values),
-                    _ => {
-                        fill(io.scratch, neutral);
-                        values.chunks(breadth).for_each(|row| merge(row, io.scratch));
-                        fill(totals, neutral);
-                        io.scratch.chunks(inner).for_each(|row| merge(row, totals));
-                    }
-                }
-                if op == Reduction::Mean {
-                    totals.iter_mut().for_each(|total| *total /= length as f32);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(result.unpermuted(&order).regrouped(shape))
-    }
-
     pub(super) fn norm(&mut self, node: &Node, axis: i64, epsilon: f32, center: bool, shape: &[usize]) -> Result<View> {
         let (x, axis) = (self.view(node.inputs[0]), geometry::axis(axis, shape.len())?);
         self.by_rows("norm", &x, &natural(shape.len()), axis, move |row, target| {

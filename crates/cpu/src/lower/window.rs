@@ -78,6 +78,9 @@ impl Lowering<'_> {
         let task =
             Task { scratch: padded + centered + indirection.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
         let grain = Grain { unit: channels, efficient_units: 16 * indirection.block() };
+        let order = channels_last(shape.len());
+        let (requantizer, block) = (self.requantizer(&task, &order), indirection.block().saturating_mul(channels));
+        let is_requantized = requantizer.is_some();
         let kernel = move |part: Part, finish: Finish| {
             let (pixels, reads) = (part.items(channels), part.reads);
             let (padded_bias, scratch) = part.scratch.split_at_mut(padded);
@@ -94,7 +97,8 @@ impl Lowering<'_> {
             }
             let combine = Combine::Weighted { weights, bias: padded_bias };
             indirection.each(reads[0], padding, scratch, pixels.clone(), &mut |block| {
-                let output = block.within(part.output, pixels.start, channels);
+                let output =
+                    block.within(part.output, if is_requantized { block.first } else { pixels.start }, channels);
                 slide(block.rows, combine, channels, output);
                 if dtype == DType::I32 {
                     to_ints(output);
@@ -102,7 +106,10 @@ impl Lowering<'_> {
                 finish(output, block.first * channels);
             });
         };
-        self.produce(task, &channels_last(shape.len()), grain, Box::new(kernel))
+        match requantizer {
+            Some(requantizer) => self.produce_codes(task, requantizer, block, (&order, grain), Box::new(kernel)),
+            None => self.produce(task, &order, grain, Box::new(kernel)),
+        }
     }
 
     pub(super) fn pool(&mut self, node: &Node, shape: &[usize]) -> Result<Option<View>> {

@@ -1,5 +1,5 @@
 use super::{Case, check, property};
-use crate::kernel::lanes::apply;
+use crate::kernel::lanes::{Block, Operation, apply};
 use weft_graph::{Binary, DType, Expr, Prim, Reduction, Result, Tensor, Term, Unary, Value};
 
 fn shape(case: &mut Case) -> Vec<usize> {
@@ -17,11 +17,11 @@ fn functions_are_accurate_over_the_whole_range() {
         sweep.chain(powers).chain([f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -0.0, 88.72]).collect();
     inputs.resize(inputs.len().next_multiple_of(8), 0.5);
     // Each is good to a few parts in ten million of its result, or to the absolute error beside it.
-    let relative = [Exp, Log, Tanh, Sigmoid, Softplus, Erf, Sqrt, Reciprocal, Round, Floor, Ceil, Relu, Abs, Neg]
-        .map(|op| (op, 1e-37));
+    let exact = [Sqrt, Reciprocal, Round, Floor, Ceil, Relu, Abs, Neg, Sign, Softsign, ThresholdedRelu(0.5)];
+    let relative = [Exp, Log, Tanh, Sigmoid, Softplus, Erf, Atan].into_iter().chain(exact).map(|op| (op, 1e-37));
     let absolute =
         [Gelu, GeluTanh, Silu, Sin, Cos, HardSwish, Elu(1.5), LeakyRelu(0.1), LeakyRelu(-2.0), HardSigmoid(0.2, 0.5)];
-    for (op, floor) in relative.into_iter().chain(absolute.map(|op| (op, 3e-7))) {
+    for (op, floor) in relative.chain(absolute.map(|op| (op, 3e-7))) {
         let mut results = inputs.clone();
         apply(op, &mut results);
         // The product of minus infinity and a gate of zero has no agreed value.
@@ -34,6 +34,36 @@ fn functions_are_accurate_over_the_whole_range() {
                 "{op:?}({x}) is {got}, not {expected}"
             );
         }
+    }
+}
+
+#[property]
+fn powers_are_accurate_and_keep_their_special_cases() {
+    let odd = [0.0, -0.0, 1.0, -1.0, -3.0, 0.5, 2.0, 1e-42, 3e38, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut pairs: Vec<[f32; 2]> =
+        odd.iter().flat_map(|&base| odd.map(|exponent| [[base, exponent]; 4])).flatten().collect();
+    for _ in 0..4000 {
+        let (any, near) = (f32::from_bits(random.u32(1..0x7f80_0000)), 1.0 + (random.f32() - 0.5) / 100.0);
+        let whole = f32::from(random.i8(..));
+        pairs.extend([
+            [any, random.f32() * 4.0 - 2.0],
+            [near, whole * 200.0],
+            [-2.0 * random.f32(), whole],
+            [whole, 2.0],
+        ]);
+    }
+    let (mut bases, exponents): (Vec<f32>, Vec<f32>) = pairs.iter().map(|&[base, exponent]| (base, exponent)).unzip();
+    let result = bases.as_mut_ptr();
+    // SAFETY: both lists are whole granules, and the result is the first operand.
+    let block =
+        unsafe { Block::new([result.cast_const(), exponents.as_ptr(), exponents.as_ptr()], result, pairs.len()) };
+    Operation::Binary(Binary::Pow).run(block);
+    for ([base, exponent], got) in pairs.into_iter().zip(bases) {
+        let expected = libm::pow(base.into(), exponent.into()) as f32;
+        let allowed = if exponent == 2.0 && base.fract() == 0.0 { 0 } else { 1 };
+        let agrees = got.to_bits().abs_diff(expected.to_bits()) <= allowed || got.is_nan() && expected.is_nan();
+        assert!(agrees, "{base} to the {exponent} is {got}, not {expected}");
     }
 }
 

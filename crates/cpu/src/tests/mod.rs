@@ -1,11 +1,15 @@
 //! Seeded property tests: each kernel, on odd sizes and layouts, against the reference evaluation, whole and cut into
 //! parts. They run natively, and on real vector instructions under `wasm-pack test`.
 
+mod axes;
 mod caches;
 mod elementwise;
+mod indexed;
+mod integers;
 mod language;
 mod layout;
 mod products;
+mod variety;
 mod windows;
 
 use crate::{Segment, Weights, Workspace};
@@ -155,11 +159,11 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
         let outputs = build(&mut case).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let graph = case.builder.finish(outputs);
 
-        let expected = evaluate(&graph, &case.feeds);
-
         crate::split::FORCED_THREADS.set(Some([1, 2, 1, 5][seed as usize % 4]));
         crate::kernel::gemm::FORCED_TALL.set(Some(seed % 3 == 0));
         let mut segment = Segment::new(graph.clone(), &mut Weights::default(), context).unwrap();
+        // Afterwards, since it reads lazy constants for good.
+        let expected = evaluate(&graph, &case.feeds);
         let wanted = vec![true; graph.outputs.len()];
         let feeds = case.feeds.into_iter().map(Datum::Host).collect();
         let results = pollster::block_on(segment.run(feeds, &wanted, &workspace, context)).unwrap();
@@ -167,6 +171,8 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
             let got = pollster::block_on(got.into_host()).unwrap();
             assert_eq!((got.dtype(), got.shape()), (expected.dtype(), expected.shape()), "seed {seed}");
             let allowed = if got.dtype().is_float() { tolerance } else { 0.0 };
+            // Float64 does not tell large integers apart.
+            assert!(got.dtype() != DType::I64 || got.bytes() == expected.bytes(), "seed {seed}: {:?}", graph.nodes);
             for (index, (got, expected)) in
                 got.to_floats().unwrap().into_iter().zip(expected.to_floats().unwrap()).enumerate()
             {
@@ -179,6 +185,15 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
     let ran = ran.0.into_inner();
     assert!(!ran.contains(&"reference"), "a case fell back to the reference");
     kernels.iter().for_each(|kernel| assert!(ran.contains(kernel), "no case ran {kernel}"));
+}
+
+/// The error that a run of the graph from `build` ends with.
+fn refusal(build: impl Fn(&mut Case) -> Result<Value>) -> String {
+    let mut case = Case { random: Rng::with_seed(0), builder: Builder::default(), feeds: Vec::new() };
+    let (output, context) = (build(&mut case).unwrap(), Context { origins: &[], monitor: &() });
+    let mut segment = Segment::new(case.builder.finish(vec![output]), &mut Weights::default(), context).unwrap();
+    let feeds = case.feeds.into_iter().map(Datum::Host).collect();
+    pollster::block_on(segment.run(feeds, &[true], &Workspace::default(), context)).err().unwrap().to_string()
 }
 
 /// Runs `test` with each way of multiplying bytes that can be had here.

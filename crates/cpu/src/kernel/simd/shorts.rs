@@ -10,17 +10,12 @@ impl Vector {
         pub sub_shorts(other) = i16x8_sub, [i16; 2] => [i16; 2], |a: [i16; 2], b: [i16; 2]| {
             [a[0].wrapping_sub(b[0]), a[1].wrapping_sub(b[1])]
         };
-        pub mul_shorts(other) = i16x8_mul, [i16; 2] => [i16; 2], |a: [i16; 2], b: [i16; 2]| {
-            [a[0].wrapping_mul(b[0]), a[1].wrapping_mul(b[1])]
-        };
         pub max_shorts(other) = i16x8_max, [i16; 2] => [i16; 2], |a: [i16; 2], b: [i16; 2]| {
             [a[0].max(b[0]), a[1].max(b[1])]
         };
         pub sub_bytes(other) = i8x16_sub, [u8; 4] => [u8; 4], |a: [u8; 4], b: [u8; 4]| {
             [0, 1, 2, 3].map(|at| a[at].wrapping_sub(b[at]))
         };
-        /// The low 32 bits of each product.
-        pub mul_words(other) = i32x4_mul, i32 => i32, i32::wrapping_mul;
     }
 
     /// Gives each 16-bit lane the two products of its bytes, which are signed in `self`. Where
@@ -45,12 +40,15 @@ impl Vector {
         }
     }
 
-    /// Fills with the sign.
+    /// Sixteen unsigned bytes as 32-bit lanes.
     #[inline(always)]
-    pub fn shift_right_signed(self, bits: u32) -> Vector {
+    pub fn widen_bytes(self) -> [Vector; 4] {
         #[cfg(target_feature = "simd128")]
-        return Vector(i32x4_shr(self.0, bits));
+        {
+            let halves = [u16x8_extend_low_u8x16(self.0), u16x8_extend_high_u8x16(self.0)];
+            bytemuck::must_cast(halves.map(|half| Vector(half).widen_shorts()))
+        }
         #[cfg(not(target_feature = "simd128"))]
-        Vector(self.0.map(|lane| (lane as i32 >> bits) as u32))
+        bytemuck::must_cast(self.to::<[u8; 16]>().map(u32::from))
     }
 }
