@@ -21,7 +21,10 @@ GPUDevice.prototype.createShaderModule = function ({ code, label }) {
   return createShaderModule.call(this, { code: spelled, ...(label && { label }) });
 };
 process.on('message', async (/** @type {[string, unknown[]]} */ [name, args]) => {
-  const outcome = await Reflect.get({ ...page, ...generated }, name)(...args).then(
+  const outcome = await Reflect.get(
+    { ...page, ...generated },
+    name,
+  )(...args).then(
     (/** @type {unknown} */ result) => ({ result }),
     (/** @type {unknown} */ error) => ({ error: String(error) }),
   );

@@ -78,7 +78,13 @@ export async function benchDevice(filters, options) {
   const isChosen = (/** @type {string} */ name) => filters.some((part) => part === 'models' || name.includes(part));
   const names = Object.keys(MODELS).filter((name) => filters.length === 0 || isChosen(name));
   if (names.length === 0) throw new Error(`${filters} matches none of: ${Object.keys(MODELS).join(', ')}.`);
-  const mounts = { '/pkg': PACKAGE, '/peer': PEER, '/tests': inRoot('tests'), '/bench': inRoot('bench'), '/cache': CACHE };
+  const mounts = {
+    '/pkg': PACKAGE,
+    '/peer': PEER,
+    '/tests': inRoot('tests'),
+    '/bench': inRoot('bench'),
+    '/cache': CACHE,
+  };
   const server = await serve({ mounts });
   const host = options.node ? inNode() : await inBrowser(server.url, options);
   try {
@@ -91,7 +97,10 @@ export async function benchDevice(filters, options) {
       /** @type {(field: 'ms' | 'hostMs' | 'dispatches' | 'readbacks') => number[]} */
       const both = (field) => sides.map(({ rounds }) => median(rounds.map((round) => round[field])));
       /** @type {(field: Parameters<typeof both>[0], show: (value: number) => string) => string} */
-      const cell = (field, show) => both(field).map((value) => (value === undefined ? 'n/a' : show(value))).join(' / ');
+      const cell = (field, show) =>
+        both(field)
+          .map((value) => (value === undefined ? 'n/a' : show(value)))
+          .join(' / ');
       const whole = (/** @type {number} */ value) => value.toFixed(0);
       rows.push({
         Model: name,

@@ -1,7 +1,9 @@
-// Generation as an app does it: through @huggingface/transformers, with a new sequence length for every token.
+// Generation, with a new sequence length for every token: beside llama.cpp, and as an app does it, through
+// @huggingface/transformers.
 import { ISOLATION } from '../scripts/lib/server.js';
 import { startSite } from '../scripts/lib/site.js';
 import { buildClientApp, callApp, languageModel, PEER_FILES, speechModel } from '../tests/clients/driver.js';
+import { besideLlama } from './llama/index.js';
 import { figure, printTable, times } from './tables.js';
 
 const TOKENS = 128;
@@ -10,7 +12,13 @@ const QUESTION = 'Explain how cloth is woven on a loom.';
 const PEER_ALIAS = { 'onnxruntime-web/webgpu': 'onnxruntime-web/wasm' };
 
 /** @param {import('./harness.js').Bench} bench */
-export async function generation({ browser, threads: numThreads }) {
+export async function generation(bench) {
+  await besideLlama(bench);
+  await throughTransformers(bench);
+}
+
+/** @param {import('./harness.js').Bench} bench */
+async function throughTransformers({ browser, threads: numThreads }) {
   const jobs = [
     { model: 'four-bit SmolLM2-135M', method: 'generate', args: [await languageModel(), QUESTION, TOKENS] },
     { model: "Whisper tiny's int8 decoder", method: 'decodeSpeech', args: [await speechModel(), TOKENS] },
