@@ -6,8 +6,8 @@ import type { Assignment } from './workers/threads.js';
 /** Kernels do not recurse, and keep their buffers on the heap. */
 const STACK_BYTES = 256 * 1024;
 
-// Synchronous, so that a failure reaches the parent as an error event.
-port.onmessage = ({ data: { module, memory, thread } }: MessageEvent<Assignment>) => {
+/** Synchronous, so that a failure reaches the parent as an error event. */
+function help({ data: { module, memory, thread } }: MessageEvent<Assignment>): never {
   const glue = makeGlue();
   glue.initSync({ module, memory, thread_stack_size: STACK_BYTES });
   const words = new Int32Array(memory.buffer);
@@ -15,6 +15,12 @@ port.onmessage = ({ data: { module, memory, thread } }: MessageEvent<Assignment>
   try {
     for (;;) Atomics.wait(words, glue.help(thread) / 4, 1);
   } finally {
-    glue.abandonTask();
+    glue.abandonTask(thread);
   }
+}
+
+// The first message is the memory of a `GrowthProbe`.
+port.onmessage = ({ data: probe }: MessageEvent<WebAssembly.Memory>) => {
+  port.onmessage = help;
+  port.postMessage(probe.grow(1) + 1);
 };

@@ -15,13 +15,15 @@ export interface Thread {
 function spawnInNode(script: URL, onFailure: (error: Error) => void): Thread {
   // The parent's flags, such as `--input-type`, need not suit a script file.
   const worker = new (globalThis.process.getBuiltinModule('node:worker_threads').Worker)(script, { execArgv: [] });
+  const onExit = (code: number) => onFailure(new Error(`the worker ended with code ${code}`));
   const thread: Thread = {
     postMessage: (message, transfer) => worker.postMessage(message, transfer),
     onmessage: null,
-    terminate: () => void worker.terminate(),
+    terminate: () => void worker.off('exit', onExit).terminate(),
     holdProcess: (isHeld) => (isHeld ? worker.ref() : worker.unref()),
   };
-  worker.on('message', (data) => thread.onmessage?.({ data } as MessageEvent)).on('error', onFailure);
+  worker.on('message', (data) => thread.onmessage?.({ data } as MessageEvent));
+  worker.on('error', onFailure).on('exit', onExit);
   return thread;
 }
 
@@ -41,6 +43,7 @@ export function spawn(script: string, onFailure: (error: Error) => void): Thread
   return worker;
 }
 
-/** A service worker may be isolated, but cannot start workers. */
+/** An isolated page may still lack shared memory, as in WebKitGTK. A service worker cannot start workers. */
 export const canHaveThreads = (): boolean =>
-  isNode() || (globalThis.crossOriginIsolated === true && typeof Worker === 'function');
+  typeof SharedArrayBuffer === 'function' &&
+  (isNode() || (globalThis.crossOriginIsolated === true && typeof Worker === 'function'));

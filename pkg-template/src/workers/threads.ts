@@ -1,6 +1,7 @@
 // The helper threads of one instance of the wasm. They start when first wanted, and sleep while there is no work.
 import { messageOf } from '../support/checks.js';
 import { pageLog } from '../support/log.js';
+import { GrowthProbe } from './growth-probe.js';
 import { spawn, type Thread } from './spawn.js';
 
 export interface Assignment {
@@ -22,12 +23,16 @@ const PATIENCE_MS = 1000;
 const running = new Set<Thread>();
 
 export class Helpers {
-  private readonly workers: Thread[] = [];
   private readonly starts: Promise<string | undefined>[] = [];
+  /** Those that can be terminated now. One that is instantiating may hold the allocator's lock. */
+  private readonly stoppable = new Set<Thread>();
+  private probe?: GrowthProbe;
+  private isStopped = false;
 
   constructor(
     private readonly module: WebAssembly.Module,
     private readonly memory: WebAssembly.Memory,
+    private readonly closePool: () => void,
   ) {}
 
   /**
@@ -35,6 +40,7 @@ export class Helpers {
    * its parent is idle, which back-to-back runs would never let it be.
    */
   async grow({ count, script }: ThreadRequest): Promise<string | undefined> {
+    if (this.isStopped) return undefined;
     const { starts } = this;
     const known = starts.length;
     for (let thread = known + 1; thread < count; thread++) {
@@ -47,26 +53,50 @@ export class Helpers {
     return failures.find(Boolean);
   }
 
-  /** Ends them all, after which none holds the memory. Between steps they hold no task, so sessions can go on alone. */
+  /** Ends them all for good, so that none holds the memory. The instance's sessions go on alone. */
   stop(): void {
-    for (const worker of this.workers.splice(0)) {
-      worker.terminate();
-      running.delete(worker);
+    this.isStopped = true;
+    try {
+      this.closePool();
+    } catch {
+      // After a trap, the instance may be past answering.
     }
-    this.starts.length = 0;
+    for (const worker of this.stoppable) this.end(worker);
+  }
+
+  private end(worker: Thread): void {
+    worker.onmessage = null;
+    worker.terminate();
+    this.stoppable.delete(worker);
+    running.delete(worker);
   }
 
   private start(script: string, thread: number): Promise<void> {
     return new Promise((resolve, reject) => {
-      let onFailure = reject;
-      const worker = spawn(script, (error) => onFailure(error));
-      this.workers.push(worker);
-      running.add(worker);
-      worker.onmessage = () => {
-        onFailure = (error) => pageLog.warn(`A helper thread stopped: ${messageOf(error)}`);
+      const probe = (this.probe ??= new GrowthProbe());
+      let report = reject;
+      const fail = (error: Error) => {
+        this.end(worker);
+        report(error);
+      };
+      const onReady = () => {
+        // The run that it was helping learns only that it stopped.
+        report = (error) => pageLog.warn(`A helper thread stopped: ${messageOf(error)}`);
+        if (this.isStopped) this.end(worker);
+        else this.stoppable.add(worker);
         resolve();
       };
-      worker.postMessage({ module: this.module, memory: this.memory, thread } satisfies Assignment, []);
+      const worker = spawn(script, fail);
+      running.add(worker);
+      this.stoppable.add(worker);
+      worker.onmessage = ({ data: pages }: MessageEvent<number>) => {
+        if (!probe.sees(pages))
+          return fail(new Error('threads do not see shared memory grow here (WebKit bug 303387)'));
+        this.stoppable.delete(worker);
+        worker.onmessage = onReady;
+        worker.postMessage({ module: this.module, memory: this.memory, thread } satisfies Assignment, []);
+      };
+      worker.postMessage(probe.memory, []);
       worker.holdProcess?.(false);
     });
   }
