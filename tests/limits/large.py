@@ -1,4 +1,4 @@
-"""large.py FOLDER: writes model.onnx, a chain of dense layers, with 1.5 GB of weights beside it.
+"""large.py FOLDER: writes model.onnx, a chain of dense layers, with 3 GiB of weights beside it.
 
 Each layer moves the elements on by its number, so that a misread weight shows.
 """
@@ -11,7 +11,7 @@ import onnx
 from onnx import TensorProto, helper
 
 WIDTH = 4096
-LAYERS = 23
+LAYERS = 48
 
 
 def main(folder: Path) -> None:

@@ -42,6 +42,14 @@ test('float16 kernels under Node, on a device with shader-f16', { skip: lacksDaw
   const [env, folder, server] = await Promise.all([setUpDawn(), models(), serve({ mounts: { '/cache': inCache() } })]);
   t.after(() => server.close());
   const script = inRoot('tests', 'webgpu', 'dawn.js');
-  const report = await capture(process.execPath, [script, server.url + folder, isFull ? '' : 'float16 (product of 5|transposed product of 7|squares|rows)|of float16'], { env });
+  const report = await capture(
+    process.execPath,
+    [
+      script,
+      server.url + folder,
+      isFull ? '' : 'float16 (product of 5|transposed product of 7|squares|rows)|of float16',
+    ],
+    { env },
+  );
   assert.deepEqual(JSON.parse(report), { faults: [], usesF16: true });
 });

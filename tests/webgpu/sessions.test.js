@@ -22,7 +22,11 @@ test('a warm run is one submit and one map, and a new shape needs no new shader'
 test('feeds and preallocated outputs bind with no trip through the CPU, and may be the same buffer', async () => {
   const found = await inPage(async ({ load, during, onGpu, list }) => {
     const session = await load('chain');
-    const [x, y, both] = [[1, -2, 3], [0, 0, 0], [5, 6, 7]].map((values) => onGpu(Float32Array.from(values)));
+    const [x, y, both] = [
+      [1, -2, 3],
+      [0, 0, 0],
+      [5, 6, 7],
+    ].map((values) => onGpu(Float32Array.from(values)));
     await session.run({ x: both }, { y: both });
     let results;
     const { mapAsync, writeBuffer } = await during(async () => (results = await session.run({ x }, { y })));
@@ -38,12 +42,18 @@ test('int64 takes eight bytes in a buffer, and bool and uint8 one', async () => 
     const [flags, bytes] = [onGpu(Uint8Array.of(0, 7, 1), 'bool'), onGpu(Uint8Array.of(1, 200, 128), 'uint8')];
     return Promise.all(Object.values(await session.run({ wide, flags, bytes })).map(list));
   });
-  assert.deepEqual(found, [[2 ** 41, -6, 2 ** 32], [1, 0, 0], [2, 144, 0]]);
+  assert.deepEqual(found, [
+    [2 ** 41, -6, 2 ** 32],
+    [1, 0, 0],
+    [2, 144, 0],
+  ]);
 });
 
 test('results stay on the GPU for later runs and other sessions, and each buffer is destroyed by its owner', async () => {
   const found = await inPage(async ({ load, floats, onGpu, list, buffers }) => {
-    const [pair, chain] = await Promise.all(['pair', 'chain'].map((name) => load(name, { preferredOutputLocation: 'gpu-buffer' })));
+    const [pair, chain] = await Promise.all(
+      ['pair', 'chain'].map((name) => load(name, { preferredOutputLocation: 'gpu-buffer' })),
+    );
     const weighted = await load('weighted');
     await weighted.run({ x: new ort.Tensor(new Float32Array(64), [1, 64]) });
     const x = onGpu(Float32Array.of(1, -2));
@@ -55,9 +65,20 @@ test('results stay on the GPU for later runs and other sessions, and each buffer
     const [locations, afterRelease] = [kept.map(({ location }) => location), buffers.size];
     const values = await Promise.all(kept.map(list));
     kept.forEach((tensor) => tensor.dispose());
-    return { locations: [...new Set(locations)], afterRelease, values, isCallersLeft: buffers.size === 1 && buffers.has(x.gpuBuffer) };
+    return {
+      locations: [...new Set(locations)],
+      afterRelease,
+      values,
+      isCallersLeft: buffers.size === 1 && buffers.has(x.gpuBuffer),
+    };
   });
-  const values = [[-1, 2], [1, 2], [1, -2], [1, 5], [-8, -9]];
+  const values = [
+    [-1, 2],
+    [1, 2],
+    [1, -2],
+    [1, 5],
+    [-8, -9],
+  ];
   assert.deepEqual(found, { locations: ['gpu-buffer'], afterRelease: 6, values, isCallersLeft: true });
 });
 
@@ -69,7 +90,10 @@ test('what the GPU cannot do, or is told not to, runs on the CPU, and placement 
     return { values: results.map(({ y }) => [...y.data]), mixed: places(mixed), forced: places(forced), reasons };
   });
   assert.deepEqual(found, {
-    values: [[2, 5], [1, 19]],
+    values: [
+      [2, 5],
+      [1, 19],
+    ],
     mixed: ['negate webgpu', 'widen wasm', 'root wasm', 'narrow wasm', 'total webgpu'],
     forced: ['double webgpu', 'rectify wasm', 'shift webgpu'],
     reasons: ['webgpu: WGSL has no float64', 'webgpu: it is listed in forceCpuNodeNames'],
@@ -136,7 +160,13 @@ test('after a lost device the next run recovers, on a new device or on the CPU, 
     ort.env.webgpu.device.destroy();
     return { renewed, errors, stranded: await state(), reason: session.placement[0].reason };
   });
-  assert.deepEqual([found.renewed, found.stranded], [[6, 'webgpu', true], [6, 'wasm']]);
+  assert.deepEqual(
+    [found.renewed, found.stranded],
+    [
+      [6, 'webgpu', true],
+      [6, 'wasm'],
+    ],
+  );
   for (const message of [...found.errors, found.reason]) assert.match(message, /was lost/);
 });
 
@@ -148,7 +178,11 @@ test("a caller's device is used within its limits: tensors beyond one binding, a
     const x = new Float32Array(count).map((_, index) => index % 1001);
     const { data } = (await session.run({ x: new ort.Tensor(x) })).y;
     const wrong = data.findIndex((value, index) => value !== 2 * x[index] + 1);
-    return { wrong, places: places(session).filter((place) => place.endsWith('wasm')), shared: ort.env.webgpu.device ?? null };
+    return {
+      wrong,
+      places: places(session).filter((place) => place.endsWith('wasm')),
+      shared: ort.env.webgpu.device ?? null,
+    };
   });
   assert.deepEqual(found, { wrong: -1, places: [], shared: null });
 });
@@ -174,7 +208,12 @@ test('profiles time each dispatch where there are timestamp queries, and the who
     for (const device of [undefined, await bareDevice()]) {
       const session = await load('rows', { enableProfiling: true }, { device });
       await session.run({ x: new ort.Tensor(new Float32Array(4096), [64, 64]) });
-      kernels.push(...session.endProfiling().filter(({ cat }) => cat === 'Node').map(({ args }) => args.kernel));
+      kernels.push(
+        ...session
+          .endProfiling()
+          .filter(({ cat }) => cat === 'Node')
+          .map(({ args }) => args.kernel),
+      );
     }
     return { kernels, reported };
   });

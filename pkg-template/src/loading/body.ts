@@ -76,13 +76,16 @@ export function checkStatus(response: Response): Response {
   throw new StatusError(response);
 }
 
-export const cutError = ({ loaded, total }: Receiver, cause: string): Error =>
-  new Error(`the download was cut after ${loaded}${total ? ` of ${total}` : ''} bytes (${cause})`);
+export class CutError extends Error {
+  constructor({ loaded, total }: Receiver, cause: string) {
+    super(`the download was cut after ${loaded}${total ? ` of ${total}` : ''} bytes (${cause})`);
+  }
+}
 
 /** The whole body of a response that cannot be asked for again. */
 export async function readBody(response: Response, transfer: Transfer): Promise<Uint8Array[]> {
   const receiver = new Receiver(transfer, declaredLength(checkStatus(response)));
   const cut = await receiver.drain(response);
-  if (cut) throw cutError(receiver, cut);
+  if (cut) throw new CutError(receiver, cut);
   return receiver.finish();
 }

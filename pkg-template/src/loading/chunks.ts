@@ -29,7 +29,9 @@ export class Chunks {
   }
 
   finish(): Uint8Array[] {
-    return this.all.map((chunk) => (chunk.buffer === this.room.buffer ? chunk.subarray(0, this.room.byteOffset) : chunk));
+    return this.all.map((chunk) =>
+      chunk.buffer === this.room.buffer ? chunk.subarray(0, this.room.byteOffset) : chunk,
+    );
   }
 }
 

@@ -1,7 +1,7 @@
 // A download that goes on from where it was cut.
 import { messageOf } from '../support/checks.js';
 import { ignore, pause } from '../support/waiting.js';
-import { checkStatus, cutError, declaredLength, Receiver, StatusError, type Transfer } from './body.js';
+import { checkStatus, CutError, declaredLength, Receiver, StatusError, type Transfer } from './body.js';
 
 /** Tries in a row that bring nothing new. */
 const MAX_STALLS = 3;
@@ -67,7 +67,7 @@ export async function download(url: string, transfer: Transfer): Promise<Uint8Ar
     return receive(response, 'Range' in headers).catch((error: unknown) => {
       if (!(error instanceof StatusError)) throw error;
       if (isPassing(error.status)) return error.message;
-      throw cutError(receiver, `then the server answered with ${error.message}`);
+      throw new CutError(receiver, `then the server answered with ${error.message}`);
     });
   }
 
@@ -75,7 +75,7 @@ export async function download(url: string, transfer: Transfer): Promise<Uint8Ar
   for (let [tries, stalls, furthest] = [1, 0, 0]; cut !== undefined; tries++) {
     stalls = receiver.loaded > furthest ? 0 : stalls + 1;
     furthest = Math.max(furthest, receiver.loaded);
-    if (stalls >= MAX_STALLS || tries >= MAX_TRIES + furthest / BYTES_FOR_A_TRY) throw cutError(receiver, cut);
+    if (stalls >= MAX_STALLS || tries >= MAX_TRIES + furthest / BYTES_FOR_A_TRY) throw new CutError(receiver, cut);
     await pause(FIRST_PAUSE_MS * 3 ** stalls, signal);
     cut = await retry();
   }

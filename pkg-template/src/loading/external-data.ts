@@ -1,6 +1,7 @@
 // Finding the files that hold a model's weights. A model is not trusted to name files outside its own folder.
 import { isBlob, isObject, messageOf, show, wrong } from '../support/checks.js';
 import { InternalError } from '../support/errors.js';
+import { CutError } from './body.js';
 import { type Address, type FileSource, isAddress, isInMemory, isPath, toUrl } from './files.js';
 import type { ExternalDataFileType } from '../types/session.js';
 
@@ -100,7 +101,8 @@ export async function eachExternalFile(
         waiting.length = 0;
         signal?.throwIfAborted();
         if (cause instanceof InternalError) throw cause;
-        throw new Error(`The external data file ${show(next.location)} is missing. ${messageOf(cause)}`, { cause });
+        const fault = (cause as Error)?.cause instanceof CutError ? 'is incomplete' : 'is missing';
+        throw new Error(`The external data file ${show(next.location)} ${fault}. ${messageOf(cause)}`, { cause });
       }
     }
   }

@@ -28,7 +28,8 @@ function blobOf(chunks: Uint8Array[]): Blob | undefined {
 const isFleeting = (source: FileSource): boolean =>
   isAddress(source) ? /^blob:/i.test(String(source)) : classOf(source) === 'Response';
 
-const NO_COPY = 'the browser had no room for a copy of its bytes. A model that is loaded from a URL or a File needs none';
+const NO_COPY =
+  'the browser had no room for a copy of its bytes. A model that is loaded from a URL or a File needs none';
 
 export class ModelFile {
   /** Of the download that the cache holds. */
