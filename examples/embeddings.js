@@ -2,11 +2,13 @@
 import { Tokenizer } from '@huggingface/tokenizers';
 import { InferenceSession, Tensor } from 'weft-onnx';
 
+import { onProgress } from './page/progress.js';
+
 // A copy of https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main, which works here too.
 const folder = '../models/minilm';
 const json = async (/** @type {string} */ file) => (await fetch(`${folder}/${file}`)).json();
 const tokenizer = new Tokenizer(await json('tokenizer.json'), await json('tokenizer_config.json'));
-const session = await InferenceSession.create(`${folder}/onnx/model_quantized.onnx`);
+const session = await InferenceSession.create(`${folder}/onnx/model_quantized.onnx`, { cache: true, onProgress });
 
 /** @param {string} text */
 async function embed(text) {

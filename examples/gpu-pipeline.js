@@ -1,11 +1,15 @@
 // Chain two models on the GPU. The pixels go up once, and only five scores and classes come back.
 import { env, InferenceSession, Tensor } from 'weft-onnx';
 
+import { onProgress } from './page/progress.js';
+
 const folder = '../models/resnet-18';
 const executionProviders = ['webgpu'];
 const resnet = await InferenceSession.create(`${folder}/model.onnx`, {
   executionProviders,
   preferredOutputLocation: 'gpu-buffer',
+  cache: true,
+  onProgress,
 });
 const topFive = await InferenceSession.create(`${folder}/top-five.onnx`, { executionProviders });
 const labels = await (await fetch(`${folder}/labels.json`)).json();

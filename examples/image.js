@@ -1,7 +1,9 @@
 // Classify a picture.
 import { InferenceSession, Tensor } from 'weft-onnx';
 
-const session = await InferenceSession.create('../models/resnet-18/model.onnx');
+import { onProgress } from './page/progress.js';
+
+const session = await InferenceSession.create('../models/resnet-18/model.onnx', { cache: true, onProgress });
 const labels = await (await fetch('../models/resnet-18/labels.json')).json();
 
 // The source can also be a File, an <img>, a canvas or a video. The norm is ImageNet's.

@@ -1,8 +1,12 @@
 // Ask for WebNN, fall back to the CPU where the browser has none, and see where the nodes ran.
 import { InferenceSession, Tensor } from 'weft-onnx';
 
+import { onProgress } from './page/progress.js';
+
 const session = await InferenceSession.create('../models/resnet-18/model.onnx', {
   executionProviders: [{ name: 'webnn', deviceType: 'npu' }, 'wasm'],
+  cache: true,
+  onProgress,
 });
 const labels = await (await fetch('../models/resnet-18/labels.json')).json();
 

@@ -1,9 +1,11 @@
 // Run in a worker, so that the page never stalls, and cancel a run that is no longer wanted.
 import { env, InferenceSession, Tensor } from 'weft-onnx';
 
+import { onProgress } from './page/progress.js';
+
 // Weft starts the worker. A worker of your own can also import the package and use it as a page does.
 env.wasm.proxy = true;
-const session = await InferenceSession.create('../models/resnet-18/model.onnx');
+const session = await InferenceSession.create('../models/resnet-18/model.onnx', { cache: true, onProgress });
 const pixels = new Tensor(new Float32Array(4 * 3 * 224 * 224), [4, 3, 224, 224]);
 
 let ticks = 0;

@@ -11,6 +11,6 @@ await main(async () => {
   const { values } = parseArgs({ options: { out: { type: 'string' }, models: { type: 'string' } } });
   const out = resolve(values.out ?? inRoot('dist'));
   const [parts] = await Promise.all([demoParts({ models: values.models && resolve(values.models) }), buildPackage()]);
-  writeSite(parts, out);
+  await writeSite(parts, out);
   say(`The demo is in ${out}`);
 });

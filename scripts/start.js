@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
 import { buildPackage } from './build/package.js';
-import { demoParts, HEADERS, mountsOf } from './demo/site.js';
+import { demoParts, servingOf } from './demo/site.js';
 import { main, say } from './lib/process.js';
 import { serve } from './lib/server.js';
 
@@ -15,7 +15,7 @@ await main(async () => {
   });
   const models = values.models && resolve(values.models);
   const [parts] = await Promise.all([demoParts({ models }), buildPackage({ dev: values.dev })]);
-  const options = { mounts: mountsOf(parts), headers: { ...HEADERS, 'cache-control': 'no-cache' } };
+  const options = servingOf(parts);
   const chosen = values.port ?? process.env.PORT;
   const server = await serve({ ...options, port: Number(chosen ?? USUAL_PORT) }).catch((error) => {
     if (error.code !== 'EADDRINUSE' || chosen) throw error;

@@ -1,7 +1,8 @@
 // Shows the view that the address names. A view's code, and so its model, loads when it is first shown.
-import { download } from './inference/download.js';
+import { download, forgetDownloads } from './inference/download.js';
+import { siteUrl } from './inference/site.js';
 import { find } from './ui/dom.js';
-import { messageOf } from './ui/format.js';
+import { explain } from './ui/explain.js';
 
 const links = [...document.querySelectorAll('nav a')];
 const names = links.map((link) => link.getAttribute('href')?.slice(1) ?? '');
@@ -16,22 +17,24 @@ async function showView() {
   }
   try {
     failure.textContent = '';
-    // Imported here, so that a failure to load the package is shown in the page too.
-    const { env } = await import('weft-onnx');
-    // The CPU engine runs in a worker, which keeps the page smooth however long a node takes.
-    env.wasm.proxy = true;
     await import(`./views/${current}.js`);
   } catch (error) {
-    failure.textContent = `The page's code did not load: ${messageOf(error)}. Reload to try again.`;
+    // A page remembers an import that failed.
+    failure.textContent = `${explain(error)} This view needs a reload.`;
   }
 }
 
 for (const listing of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll('pre[data-source]'))) {
   listing.parentElement?.addEventListener('toggle', async () => {
-    const reading = download(listing.dataset.source ?? '', {}).then((file) => file.text());
-    listing.textContent = await reading.catch(messageOf);
+    const reading = download(siteUrl(listing.dataset.source ?? ''), {}).then((file) => file.text());
+    listing.textContent = await reading.catch(explain);
   });
 }
+
+find('forget', HTMLButtonElement).onclick = async () => {
+  const outcome = forgetDownloads().then(() => 'Removed.');
+  find('forgotten', HTMLElement).textContent = await outcome.catch(explain);
+};
 
 addEventListener('hashchange', showView);
 void showView();

@@ -7,6 +7,7 @@ import { inRoot } from '../lib/paths.js';
 import { say } from '../lib/process.js';
 import { hubFile } from '../setup/hub.js';
 import { encodeModel } from './onnx.js';
+import { readSafetensors } from './safetensors.js';
 
 /** @typedef {import('./onnx.js').Weight} Weight */
 
@@ -14,19 +15,9 @@ import { encodeModel } from './onnx.js';
 const LOGITS = { name: 'logits', type: 'float32', shape: ['batch', 1000] };
 const NORM_PARAMETERS = ['weight', 'bias', 'running_mean', 'running_var'];
 
-/**
- * The float32 tensors of a safetensors file, which is a length, a JSON header of that length, and the data.
- * @param {Buffer} file
- * @returns {Weight[]}
- */
-function readSafetensors(file) {
-  const start = 8 + Number(file.readBigUInt64LE());
-  return Object.entries(JSON.parse(file.toString('utf8', 8, start)))
-    .filter(([, { dtype }]) => dtype === 'F32')
-    .map(([name, { shape, data_offsets: offsets }]) => {
-      return { name, type: 'float32', shape, bytes: file.subarray(start + offsets[0], start + offsets[1]) };
-    });
-}
+/** @type {(file: Buffer) => Weight[]} The other tensors only count training steps. */
+const floatsOf = (file) =>
+  readSafetensors(file).flatMap((tensor) => (tensor.dtype === 'F32' ? { ...tensor, type: 'float32' } : []));
 
 /** @param {Weight[]} weights */
 function resnet18(weights) {
@@ -90,7 +81,9 @@ const topFive = () =>
  */
 export function makeClassifier(models) {
   const folder = join(models, 'resnet-18');
-  const key = fingerprint(['onnx.js', 'resnet.js'].map((script) => inRoot('scripts', 'demo', script)));
+  const key = fingerprint(
+    ['onnx.js', 'safetensors.js', 'resnet.js'].map((script) => inRoot('scripts', 'demo', script)),
+  );
   return ensureFolder(
     folder,
     key,
@@ -103,7 +96,7 @@ export function makeClassifier(models) {
       const labels = Object.values(id2label).map((synonyms) => synonyms.split(',')[0]);
       say(`Writing ResNet-18 as ONNX into ${folder}`);
       mkdirSync(folder, { recursive: true });
-      writeFileSync(join(folder, 'model.onnx'), resnet18(readSafetensors(readFileSync(weights))));
+      writeFileSync(join(folder, 'model.onnx'), resnet18(floatsOf(readFileSync(weights))));
       writeFileSync(join(folder, 'top-five.onnx'), topFive());
       writeFileSync(join(folder, 'labels.json'), JSON.stringify(labels));
     },

@@ -1,6 +1,6 @@
 // A static file server on the loopback interface, for the demo page, the tests and the benchmark.
 import { once } from 'node:events';
-import { createReadStream, statSync } from 'node:fs';
+import { createReadStream, existsSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { extname, join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -52,7 +52,7 @@ function fileAt(mounts, path) {
  * @param {string | undefined} file
  * @param {Response} response
  */
-async function sendFile(file, response) {
+export async function sendFile(file, response) {
   const stats = file && statSync(file, { throwIfNoEntry: false });
   if (!stats || !stats.isFile()) {
     response.writeHead(404).end();
@@ -64,6 +64,15 @@ async function sendFile(file, response) {
 }
 
 /**
+ * @param {Record<string, string>} mounts
+ * @param {string} path
+ */
+function lacksItsSlash(mounts, path) {
+  const index = !path.endsWith('/') && fileAt(mounts, `${path}/`);
+  return Boolean(index && existsSync(index));
+}
+
+/**
  * Starts a server. `requests` lists the path of every request so far.
  * @param {ServerOptions} [options]
  */
@@ -72,10 +81,13 @@ export async function serve({ mounts = {}, routes = {}, headers = {}, port = 0 }
   const requests = [];
   const server = createServer(async (request, response) => {
     try {
-      const path = posix.normalize(decodeURIComponent(new URL(request.url ?? '/', 'http://localhost').pathname));
+      const { pathname, search } = new URL(request.url ?? '/', 'http://localhost');
+      const path = posix.normalize(decodeURIComponent(pathname));
       requests.push(path);
       for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
-      await (Object.hasOwn(routes, path) ? routes[path](request, response) : sendFile(fileAt(mounts, path), response));
+      if (Object.hasOwn(routes, path)) await routes[path](request, response);
+      else if (!lacksItsSlash(mounts, path)) await sendFile(fileAt(mounts, path), response);
+      else response.writeHead(302, { location: `./${posix.basename(pathname)}/${search}` }).end();
     } catch (error) {
       if (response.headersSent) response.destroy();
       else response.writeHead(500, { 'content-type': 'text/plain' }).end(String(error));

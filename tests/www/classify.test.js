@@ -5,17 +5,21 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 
 import {
+  assertInView,
   assertUsable,
   chooseFiles,
   drop,
   factsOf,
   FIXTURES,
   outcome,
+  PHONE,
   press,
   textOf,
   textsOf,
+  untilText,
   useDemo,
   visit,
+  workersOf,
 } from './support.js';
 
 const site = useDemo();
@@ -38,7 +42,9 @@ function fakeCamera() {
 }
 
 test('classifying', async (t) => {
-  const page = await visit(t, site, '/', (page) => page.evaluateOnNewDocument(fakeCamera));
+  const page = await visit(t, site, '/', (page) =>
+    Promise.all([page.evaluateOnNewDocument(fakeCamera), page.setViewport(PHONE)]),
+  );
 
   await t.test('shows a result with no step from the visitor, from a worker of an isolated page', async () => {
     assert.equal(await outcome(page, TASK), 'Best guess: balloon.');
@@ -50,7 +56,8 @@ test('classifying', async (t) => {
     );
     assert.ok(scores[0] > 0.8 && scores[0] <= 1);
     assert.ok(await page.evaluate(() => crossOriginIsolated));
-    assert.ok(page.workers().some((worker) => worker.url().endsWith('/pkg/worker.js')));
+    assert.equal(workersOf(page, 'classifier').length, 1);
+    await assertInView(page, '#picture', TASK, '#labels li:nth-child(3)');
     await assertUsable(page);
   });
 
@@ -73,6 +80,11 @@ test('classifying', async (t) => {
     assert.equal(await textOf(page, '#picture-error'), '');
   });
 
+  await t.test('says that a picture is too large', async () => {
+    await chooseFiles(page, '#picture-file', 'huge.png');
+    assert.match(await pictureError(page), /"huge\.png" is too large for this browser, at 30000×30000 pixels/);
+  });
+
   await t.test('takes a pasted picture', async () => {
     const paste = (bytes) => {
       const clipboardData = new DataTransfer();
@@ -87,14 +99,21 @@ test('classifying', async (t) => {
     await press(page, '#camera');
     assert.match(await pictureError(page), /Permission to use the camera was refused/);
     await press(page, '#camera');
-    await page.waitForFunction(() => document.querySelector('#labels span').textContent.endsWith('clock'));
+    await untilText(page, '#labels span', /clock$/);
     assert.equal(await page.evaluate(() => globalThis.stream.active), true);
     await page.click('a[href="#race"]');
     await page.waitForFunction(() => !globalThis.stream.active);
     await page.goBack();
-    await page.waitForFunction(() =>
-      /^Best guess: .*clock/.test(document.querySelector('#classify-task p').textContent),
-    );
+    await untilText(page, `${TASK} p`, /^Best guess: .*clock/);
+  });
+
+  await t.test('turns the camera off on Cancel, and leaves no labels beside its last frame', async () => {
+    await press(page, '#camera');
+    await untilText(page, `${TASK} p`, /^Watching the camera/);
+    await outcome(page, TASK, () => page.$eval(`${TASK} button`, (button) => button.click()), 'cancelled');
+    assert.equal(await page.evaluate(() => globalThis.stream.active), false);
+    assert.deepEqual(await scoresOf(page), []);
+    assert.match(await outcome(page, TASK, () => press(page, `${TASK} button`)), /clock/);
   });
 
   await t.test('gives the same scores on WebGPU, where its tensors stay', async () => {
@@ -106,10 +125,37 @@ test('classifying', async (t) => {
     for (const [rank, score] of (await scoresOf(page)).entries()) assert.ok(Math.abs(score - onCpu[rank]) < 1e-3);
   });
 
+  await t.test('says that the device was lost, and leaves no old labels beside the new picture', async () => {
+    await workersOf(page, 'classifier')[0].evaluate(async (entry) => {
+      const device = await (await import(entry)).env.webgpu.device;
+      device.destroy();
+      await device.lost;
+    }, `${site.url}/pkg/index.js`);
+    const message = await outcome(page, TASK, () => press(page, '.samples :nth-child(2)'), 'failed');
+    assert.match(message, /^The browser took the device away/);
+    assert.deepEqual(await scoresOf(page), []);
+  });
+
+  await t.test('switches backend while offline', async () => {
+    await page.setOfflineMode(true);
+    const message = await outcome(page, TASK, () => press(page, '#classify-backend [value=CPU]'));
+    assert.equal(message, 'Best guess: espresso.');
+    await page.setOfflineMode(false);
+  });
+
   await t.test('shows its code', async () => {
     await press(page, '#classify-view .source summary');
     await page.waitForFunction(() =>
       document.querySelector('#classify-view pre').textContent.includes('Tensor.fromImage'),
+    );
+  });
+
+  await t.test('has fetched each file of the model once, after two switches and a reload', async () => {
+    await page.reload();
+    assert.equal(await outcome(page, TASK), 'Best guess: balloon.');
+    assert.deepEqual(
+      site.requests.filter((path) => path.startsWith('/models/')).sort(),
+      ['labels.json', 'model.onnx', 'top-five.onnx'].map((file) => `/models/resnet-18/${file}`),
     );
   });
 });

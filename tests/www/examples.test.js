@@ -23,9 +23,11 @@ for (const name of readdirSync(inRoot('examples')).flatMap((file) =>
 )) {
   test(`examples/${name}.js`, async (t) => {
     const withoutWebnn = (page) => page.evaluateOnNewDocument(() => delete Navigator.prototype.ml);
-    const page = await visit(t, site, `/examples/?${name}`, withoutWebnn);
+    // The address lacks the folder's slash.
+    const page = await visit(t, site, `/examples?${name}`, withoutWebnn);
     await page.waitForSelector('#output[aria-busy=false]');
     assert.match(await textOf(page, '#output'), LOGS[name]);
+    assert.match(await textOf(page, '.amount'), /^(\d+) of \1 MB$/);
     if (name === 'worker') assert.ok(page.workers().some((worker) => worker.url().endsWith('/pkg/worker.js')));
     if (name === 'image') await assertUsable(page);
   });

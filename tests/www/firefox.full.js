@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { chooseFiles, outcome, press, textOf, useDemo, visit } from './support.js';
+import { chooseFiles, outcome, press, textOf, untilText, useDemo, visit } from './support.js';
 
 const site = useDemo({ browser: 'firefox' });
 
@@ -14,6 +14,13 @@ test('each view gives its result', async (t) => {
   await outcome(page, '#search-task');
   assert.match(await textOf(page, '#ranking span'), /peppers|lentils/);
 
+  await page.click('a[href="#chat"]');
+  await page.waitForSelector('#chat-load:enabled');
+  await outcome(page, '#chat-task', () => press(page, '#chat-load'));
+  await page.type('#message', 'What is the capital of France?');
+  await press(page, '#send');
+  await untilText(page, '.reply', /Paris/);
+
   await page.click('a[href="#inspect"]');
   await page.waitForSelector('#sample-models button');
   await outcome(page, '#open-task', () => chooseFiles(page, '#model-files', 'layer.onnx'));
@@ -22,7 +29,7 @@ test('each view gives its result', async (t) => {
 
   await page.click('a[href="#race"]');
   await page.waitForSelector('#race-model option');
-  await page.select('#race-model', 'Yours: layer.onnx');
+  await page.select('#race-model', 'own');
   await outcome(page, '#race-task', () => press(page, '#start'));
-  assert.match(await textOf(page, '#standings strong'), /^Weft is [\d.]+× smaller$/);
+  assert.match(await textOf(page, '#standings article:nth-of-type(3) strong'), /^Weft is [\d.]+× smaller$/);
 });

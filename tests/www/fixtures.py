@@ -1,6 +1,8 @@
 """fixtures.py FOLDER: writes the pictures and models that a visitor brings to the demo."""
 
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,18 @@ def pictures() -> None:
     photo.rotate(90, expand=True).save(folder / "rotated.jpg", quality=95, exif=exif)
 
 
+def huge_picture() -> None:
+    """A black PNG of 900 megapixels, at one bit each."""
+
+    def chunk(body: bytes) -> bytes:
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    side = 30_000
+    rows = zlib.compress(bytes(side * (1 + side // 8)), 1)
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0), b"IDAT" + rows, b"IEND"]
+    (folder / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+
+
 def layer() -> None:
     dense = model("layer (float[rows, 8] x) => (float[rows, 4] y) { product = MatMul(x, w) y = Softmax(product) }")
     weights = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
@@ -55,7 +69,38 @@ def awkward() -> None:
     onnx.save(both, folder / "<b>awkward.onnx")
 
 
+def special_cases() -> None:
+    graphs = {
+        # One node that takes minutes, however fast the kernel.
+        "slow": """(float[1, 1] x) => (double y) <int64[2] size = {4000, 4000}> {
+            wide = Cast <to = 11> (x)
+            square = Expand(wide, size)
+            waves = Sin(square)
+            second = MatMul(waves, waves)
+            fourth = MatMul(second, second)
+            y = ReduceSum <keepdims = 0> (fourth)
+        }""",
+        "wide": "(float[2] x) => (double[2] y) { y = Cast <to = 11> (x) }",
+        "roots": """(float[8] x, float scale) => (float[8] y) <float one = {1}> {
+            two = Add(one, one)
+            doubled = Mul(x, two)
+            scaled = Mul(doubled, scale)
+            y = Sqrt(scaled)
+        }""",
+        "unranked": "(float[] x) => (float[] y) { y = Neg(x) }",
+        # Like a voice detector, it takes frames of one length, and a state with the same batch.
+        "framed": """(float[?, ?] sound, float[2, ?, 512] state) => (float[2, ?, 512] y) <int64[3] to = {2, 1, 512}> {
+            sum = Add(state, sound)
+            y = Reshape(sum, to)
+        }""",
+    }
+    for name, graph in graphs.items():
+        onnx.save(model(f"{name} {graph}"), folder / f"{name}.onnx")
+
+
 pictures()
+huge_picture()
+special_cases()
 layer()
 awkward()
 onnx.save(model("unknown (float[1] x) => (float[1] y) { y = acme.Frobnicate(x) }"), folder / "unknown.onnx")

@@ -2,21 +2,27 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { fileUrl } from '../../www/inference/model-files.js';
+import { modelAt } from '../../www/inference/model-files.js';
 import { serve } from '../support/index.js';
 import {
+  assertInView,
   assertUsable,
   chooseFiles,
+  copyReport,
   drop,
   factsOf,
   fill,
   FIXTURES,
   outcome,
+  PHONE,
   press,
   textOf,
   textsOf,
+  untilEnded,
+  untilText,
   useDemo,
   visit,
+  workersOf,
 } from './support.js';
 
 const site = useDemo();
@@ -31,6 +37,10 @@ test('trying a model', async (t) => {
   const load = (url, expected) =>
     outcome(page, OPENING, () => fill(page, '#address', url).then(() => page.keyboard.press('Enter')), expected);
   const run = (expected) => outcome(page, RUNNING, () => press(page, '#run'), expected);
+  async function unfold() {
+    await page.$$eval('#findings details', (all) => all.forEach((details) => (details.open = true)));
+    await page.waitForFunction(() => !document.querySelector('#findings summary:only-child'));
+  }
   async function assertRuns(name) {
     assert.match(await textOf(page, '#description h3'), name);
     await run();
@@ -44,7 +54,8 @@ test('trying a model', async (t) => {
       /None of these 2 files is an \.onnx or \.ort model/,
     );
     assert.match(await choose(['unknown.onnx'], 'failed'), /Frobnicate/);
-    assert.match(await choose(['split/split.onnx'], 'failed'), /"w\.bin".*together with the model/);
+    assert.match(await choose(['split/split.onnx'], 'failed'), /weights in "w\.bin"\. Choose or drop the two together/);
+    assert.match(await choose(['split/w.bin'], 'failed'), /^"w\.bin" looks like a model's weights/);
   });
 
   await t.test('shows inputs, outputs and operators, and runs at the sizes that the visitor sets', async () => {
@@ -69,7 +80,49 @@ test('trying a model', async (t) => {
   await t.test('makes inputs of other types', async () => {
     await choose(['kinds.onnx']);
     await run();
-    assert.match(await textOf(page, '#findings'), /y_bool \[2\], y_float16 \[2\], y_uint8 \[2\], y_string \[2\]/);
+    const [bool, float16, uint8, string] = await textsOf(page, '#findings samp');
+    assert.deepEqual([bool, uint8, string], ['1, 1', '1, 1', '"1", "1"']);
+    assert.match(float16, /^-?[01][.\d]*, -?0\.\d+$/);
+  });
+
+  await t.test('shows values with their range and any NaN, and every node, in view on a phone', async () => {
+    await page.setViewport(PHONE);
+    await choose(['roots.onnx']);
+    assert.match(await textOf(page, '#description .rows'), /scalefloat32 \[\]/);
+    await run();
+    await assertInView(page, RUNNING, '#findings .facts', '#findings .values');
+    assert.match(await textOf(page, '#findings .values span'), /^from [\d.]+ to [\d.]+$/);
+    assert.match(await textOf(page, '#findings mark'), /^[1-7] NaN$/);
+    assert.match((await textsOf(page, '.places summary')).at(-1), /fused into others, or computed at load$/);
+    await unfold();
+    assert.deepEqual((await textsOf(page, '.places code')).sort(), ['doubled', 'scaled', 'two', 'y']);
+    await page.setViewport({ width: 1200, height: 800 });
+  });
+
+  await t.test('takes a shape for an input of unknown rank, and drops results when it changes', async () => {
+    await choose(['unranked.onnx']);
+    assert.match(await textOf(page, '#description .rows'), /float32, any shape/);
+    await run();
+    await fill(page, '#fields input', '2, 3, 5');
+    assert.equal(await textOf(page, '#findings'), '');
+    await run();
+    assert.equal(await textOf(page, '#findings .values code'), 'y [2, 3, 5]');
+  });
+
+  await t.test('finds sizes that run', async () => {
+    assert.equal(await choose(['framed.onnx']), 'Loaded.');
+    await run();
+    assert.equal(await textOf(page, '#findings .values code'), 'y [2, 1, 512]');
+  });
+
+  await t.test('cancels a run in the middle of a node, and ends its worker', async () => {
+    await choose(['slow.onnx']);
+    const [worker] = workersOf(page, 'inspector');
+    await press(page, '#run');
+    await untilText(page, `${RUNNING} p`, /^Running on CPU/);
+    await outcome(page, RUNNING, () => press(page, `${RUNNING} button`), 'cancelled');
+    await untilEnded(page, worker);
+    await choose(['layer.onnx']);
   });
 
   await t.test('takes external data, a folder, and a choice of models, and sends none of them anywhere', async () => {
@@ -81,6 +134,9 @@ test('trying a model', async (t) => {
     await choose(['unknown.onnx', 'layer.ort'], 'failed');
     await outcome(page, OPENING, () => page.select('#model-choice', 'layer.ort'));
     await assertRuns(/^layer\.ort/);
+    await outcome(page, OPENING, () => page.select('#model-choice', 'unknown.onnx'), 'failed');
+    assert.deepEqual(await textsOf(page, '#description, #findings'), ['', '']);
+    assert.equal(await page.$eval('#run', (button) => button.checkVisibility()), false);
     assert.deepEqual(
       site.requests.slice(before).filter((path) => !path.startsWith('/pkg/')),
       [],
@@ -94,8 +150,8 @@ test('trying a model', async (t) => {
       await serve({ mounts }),
     ];
     t.after(() => [open, closed].forEach((server) => server.close()));
-    assert.match(await load(`${closed.url}/layer.onnx`, 'failed'), /does not allow CORS/);
-    assert.match(await load(`${open.url}/absent.onnx`, 'failed'), /absent\.onnx: status 404/);
+    assert.match(await load(`${closed.url}/layer.onnx`, 'failed'), /does not let other sites read "layer\.onnx"/);
+    assert.match(await load(`${open.url}/absent.onnx`, 'failed'), /does not have "absent\.onnx" \(status 404/);
     await load(`${open.url}/split/split.onnx`);
     await assertRuns(/^split\.onnx/);
   });
@@ -104,7 +160,7 @@ test('trying a model', async (t) => {
     await choose(['layer.onnx']);
     await page.$eval('#inspect-backend [value=WebGPU]', (box) => (box.checked = true));
     await run();
-    assert.deepEqual(await textsOf(page, '#findings summary'), ['2 nodes on CPU', '2 nodes on WebGPU']);
+    assert.deepEqual(await textsOf(page, '.places summary'), ['2 nodes on CPU', '2 nodes on WebGPU']);
     assert.equal((await textsOf(page, '#findings .verdict'))[1], 'No node differs from the CPU.');
   });
 
@@ -115,24 +171,16 @@ test('trying a model', async (t) => {
     await run();
     const gpu = '#findings article:nth-child(2)';
     assert.match((await textsOf(page, `${gpu} summary`))[1], /^1 node on CPU\. .*float64/);
-    assert.deepEqual(await textsOf(page, `${gpu} details:last-of-type code`), ['<img src=x> & co']);
+    await unfold();
+    assert.deepEqual(await textsOf(page, `${gpu} .places details:nth-child(2) code`), ['<img src=x> & co']);
     assert.match(await textOf(page, `${gpu} .verdict`), /^The first node that differs is the Cast "digits"/);
-    await page.$$eval('#findings details, #report-box details', (all) =>
-      all.forEach((details) => (details.open = true)),
-    );
     await assertUsable(page);
   });
 
   await t.test('copies a report', async () => {
-    await site.browser
-      .defaultBrowserContext()
-      .overridePermissions(site.url, ['clipboard-read', 'clipboard-sanitized-write']);
-    await press(page, '#copy');
-    await page.waitForSelector('#copied:not(:empty)');
-    const report = await page.evaluate(() => navigator.clipboard.readText());
     assert.match(
-      report,
-      /^Weft \d+\.\d+.*Model: <b>awkward\.onnx.*Input x: float32 \[1, 64\].*\nCPU.*\nWebGPU.*float64.*"digits"/s,
+      await copyReport(page, '#findings'),
+      /^Model: <b>awkward\.onnx.*x: float32 \[1, 64\].*On CPU\n- Weft \d.*On WebGPU.*float64.*"digits".*Browser: .*WebGPU: /s,
     );
   });
 });
@@ -140,6 +188,6 @@ test('trying a model', async (t) => {
 test("a Hugging Face page's address leads to its file", () => {
   globalThis.location = new URL('http://localhost/');
   const repository = 'https://huggingface.co/owner/name';
-  assert.equal(fileUrl(`${repository}/blob/main/a.onnx`).href, `${repository}/resolve/main/a.onnx`);
-  assert.equal(fileUrl('blob/a.onnx').href, 'http://localhost/blob/a.onnx');
+  assert.equal(modelAt(`${repository}/blob/main/a.onnx`).url, `${repository}/resolve/main/a.onnx`);
+  assert.equal(modelAt('blob/a.onnx').url, 'http://localhost/blob/a.onnx');
 });

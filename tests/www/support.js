@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-import { demoParts, HEADERS, mountsOf } from '../../scripts/demo/site.js';
+import { demoParts, servingOf } from '../../scripts/demo/site.js';
 import { generated, inRoot, PACKAGE, useSite } from '../support/index.js';
 
 export const PARTS = await demoParts({ pkg: PACKAGE });
@@ -12,7 +12,12 @@ export const FIXTURES = await generated('demo', inRoot('tests', 'www', 'fixtures
 const AXE = readFileSync(inRoot('node_modules', 'axe-core', 'axe.min.js'), 'utf8');
 
 /** The demo as `npm start` serves it. */
-export const useDemo = (options) => useSite({ mounts: mountsOf(PARTS), headers: HEADERS, ...options });
+export function useDemo({ routes, ...options } = {}) {
+  const serving = servingOf(PARTS);
+  return useSite({ ...serving, routes: { ...serving.routes, ...routes }, ...options });
+}
+
+export const PHONE = { width: 390, height: 720 };
 
 /** A page that lasts for the test `t`, which fails if the page throws. */
 export async function visit(t, site, path, prepare = () => {}) {
@@ -45,6 +50,39 @@ export async function outcome(page, task, action, expected = 'done') {
   const message = (await textsOf(page, `${task} p`)).join('');
   assert.equal(await page.$eval(task, (root) => root.dataset.state), expected, message);
   return message;
+}
+
+/** Waits until an element's text matches. */
+export const untilText = (page, selector, pattern) =>
+  page.waitForFunction(
+    (selector, source) => new RegExp(source).test(document.querySelector(selector)?.textContent ?? ''),
+    { polling: 'mutation' },
+    selector,
+    pattern.source,
+  );
+
+/** The workers that run a module of www/inference. */
+export const workersOf = (page, module) => page.workers().filter((worker) => worker.url().endsWith(`?${module}`));
+
+export async function untilEnded(page, worker) {
+  while (page.workers().includes(worker)) await new Promise((resolve) => page.once('workerdestroyed', resolve));
+}
+
+/** Each of these is wholly on the screen. */
+export async function assertInView(page, ...selectors) {
+  for (const selector of selectors) {
+    const { top, bottom } = await page.$eval(selector, (element) => element.getBoundingClientRect().toJSON());
+    assert.ok(top >= 0 && top < bottom && bottom <= page.viewport().height, `${selector} spans ${top} to ${bottom}`);
+  }
+}
+
+/** Presses a button that copies a report, and gives the clipboard's text. */
+export async function copyReport(page, container) {
+  const permissions = ['clipboard-read', 'clipboard-sanitized-write'];
+  await page.browserContext().overridePermissions(new URL(page.url()).origin, permissions);
+  await press(page, `${container} .report button`);
+  await untilText(page, `${container} .report [role=status]`, /^Copied/);
+  return page.evaluate(() => navigator.clipboard.readText());
 }
 
 /** Presses a button by keyboard. */

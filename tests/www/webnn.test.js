@@ -28,7 +28,7 @@ describe('with WebNN', { skip: lacksWebnn }, () => {
     await page.waitForSelector('#sample-models button');
     await outcome(page, '#open-task', () => chooseFiles(page, '#model-files', 'layer.onnx'));
     await outcome(page, '#run-task', () => press(page, '#run'));
-    assert.equal((await textsOf(page, '#findings summary')).at(-1), '2 nodes on WebNN');
+    assert.equal((await textsOf(page, '.places summary')).at(-1), '2 nodes on WebNN');
     assert.equal((await textsOf(page, '#findings .verdict')).at(-1), 'No node differs from the CPU.');
   });
 

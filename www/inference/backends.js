@@ -1,4 +1,5 @@
 // Asks the browser which of Weft's backends it can run.
+import { totals } from './totals.js';
 
 /**
  * @typedef {{ name: 'wasm' | 'webgpu' } | { name: 'webnn', deviceType: 'cpu' | 'gpu' | 'npu' }} Provider
@@ -16,6 +17,11 @@
 /** @type {Record<string, string>} By provider name. */
 export const LABELS = { wasm: 'CPU', webgpu: 'WebGPU', webnn: 'WebNN' };
 
+/** @typedef {[provider: string, count: number][]} NodeCounts */
+
+/** @type {(placement: import('weft-onnx').WeftSession['placement']) => NodeCounts} */
+export const countByProvider = (placement) => totals(placement.map(({ provider }) => [provider, 1]));
+
 const INSECURE = 'It needs a page on HTTPS or localhost.';
 
 /** @returns {Omit<Backend, 'label'>} */
@@ -27,7 +33,7 @@ function cpu() {
 /** @returns {Promise<Omit<Backend, 'label'>>} */
 async function webgpu() {
   if (!navigator.gpu) return { note: isSecureContext ? 'This browser has no WebGPU.' : INSECURE };
-  const adapter = await navigator.gpu.requestAdapter();
+  const adapter = await navigator.gpu.requestAdapter({ powerPreference: 'high-performance' });
   if (!adapter) return { note: 'The browser gives no adapter: the GPU may be blocked or switched off.' };
   const { vendor, architecture, description, isFallbackAdapter: isEmulated } = adapter.info;
   const name = description || `${vendor} ${architecture}`.trim() || 'The default adapter';

@@ -1,11 +1,14 @@
 // Float tensors that stay on a backend's device. Each is made once, then refilled and fed again.
-import { env, Tensor } from 'weft-onnx';
+import { env, Tensor } from './weft.js';
 
 /**
+ * @typedef {import('weft-onnx').Tensor} Held
+ *
  * @typedef {object} Device
  * @property {import('weft-onnx').InferenceSession.ExecutionProviderConfig} provider Sessions on it share tensors.
- * @property {(dims: number[]) => Promise<Tensor>} allocate Call it once a session exists.
- * @property {(tensor: Tensor, data: Float32Array<ArrayBuffer>) => void | Promise<void>} write
+ * @property {(dims: number[]) => Promise<Held>} allocate Call it once a session exists.
+ * @property {(tensor: Held, data: Float32Array<ArrayBuffer>) => void | Promise<void>} write
+ * @property {() => void} [check] Throws if the device has been lost.
  * @property {() => void} [close]
  */
 
@@ -19,16 +22,35 @@ const cpu = {
   write: (tensor, data) => /** @type {Float32Array} */ (tensor.data).set(data),
 };
 
-/** @type {Device} */
-const webgpu = {
-  provider: 'webgpu',
-  async allocate(dims) {
-    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-    const buffer = (await env.webgpu.device).createBuffer({ size: 4 * sizeOf(dims), usage });
-    return Tensor.fromGpuBuffer(buffer, { dims, dispose: () => buffer.destroy() });
-  },
-  write: async (tensor, data) => (await env.webgpu.device).queue.writeBuffer(tensor.gpuBuffer, 0, data),
-};
+/**
+ * Weft moves a session off a device that is lost, but cannot move its caller's tensors. This gives a check for that.
+ * @param {{ lost: Promise<unknown> }} device
+ */
+function watch(device) {
+  let isLost = false;
+  void device.lost.then(() => (isLost = true));
+  return () => {
+    if (isLost) throw new Error('The device was lost.');
+  };
+}
+
+/** @returns {Device} */
+function webgpu() {
+  /** @type {(() => void) | undefined} */
+  let check;
+  return {
+    provider: 'webgpu',
+    async allocate(dims) {
+      const device = await env.webgpu.device;
+      check ??= watch(device);
+      const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+      const buffer = device.createBuffer({ size: 4 * sizeOf(dims), usage });
+      return Tensor.fromGpuBuffer(buffer, { dims, dispose: () => buffer.destroy() });
+    },
+    write: async (tensor, data) => (await env.webgpu.device).queue.writeBuffer(tensor.gpuBuffer, 0, data),
+    check: () => check?.(),
+  };
+}
 
 /**
  * @param {'cpu' | 'gpu' | 'npu'} deviceType
@@ -44,6 +66,7 @@ async function webnn(deviceType) {
       return Tensor.fromMLTensor(tensor, { dims, dataType: 'float32', dispose: () => tensor.destroy() });
     },
     write: (tensor, data) => context.writeTensor(/** @type {MLTensor} */ (tensor.mlTensor), data),
+    check: watch(context),
     close: () => context.destroy(),
   };
 }
@@ -51,5 +74,5 @@ async function webnn(deviceType) {
 /** @param {import('./backends.js').Provider} provider */
 export async function openDevice(provider) {
   if (provider.name === 'webnn') return webnn(provider.deviceType);
-  return provider.name === 'webgpu' ? webgpu : cpu;
+  return provider.name === 'webgpu' ? webgpu() : cpu;
 }

@@ -1,7 +1,9 @@
 // Timing runs.
 
-const WARM_BUDGET_MS = 1000;
-const MAX_WARM_RUNS = 200;
+/** Browsers round their clocks by up to a millisecond, so short runs are timed in batches of this length. */
+const MIN_SAMPLE_MS = 20;
+
+/** @typedef {{ ms: number, low: number, high: number, runs: number }} Timing A median, with its quartiles. */
 
 /**
  * @template T
@@ -14,13 +16,43 @@ export async function timed(work) {
 }
 
 /**
- * The median of as many runs as fit in a second. Call it after a first run, which also plans and compiles.
- * @param {() => Promise<unknown>} run
+ * @param {number[]} samples
+ * @returns {Timing}
  */
-export async function warmTime(run) {
-  const times = [];
-  const end = performance.now() + WARM_BUDGET_MS;
-  do times.push((await timed(run))[1]);
-  while (performance.now() < end && times.length < MAX_WARM_RUNS);
-  return { ms: times.sort((a, b) => a - b)[Math.floor((times.length - 1) / 2)], runs: times.length };
+export function summarise(samples, runs = samples.length) {
+  const sorted = samples.toSorted((a, b) => a - b);
+  const quarter = Math.floor(sorted.length / 4);
+  return {
+    ms: sorted[(sorted.length - 1) >> 1],
+    low: sorted[quarter],
+    high: sorted[sorted.length - 1 - quarter],
+    runs,
+  };
 }
+
+/**
+ * Call it after a first run, which also plans and compiles.
+ * @param {() => Promise<unknown>} run
+ * @param {{ minSamples: number, maxSamples: number, budgetMs: number }} effort
+ */
+export async function warmTime(run, { minSamples, maxSamples, budgetMs }) {
+  const samples = [];
+  const end = performance.now() + budgetMs;
+  let runs = 0;
+  while (samples.length < minSamples || (samples.length < maxSamples && performance.now() < end)) {
+    const start = performance.now();
+    let [count, ms] = [0, 0];
+    for (; ms < MIN_SAMPLE_MS; ms = performance.now() - start, count++) await run();
+    samples.push(ms / count);
+    runs += count;
+  }
+  return summarise(samples, runs);
+}
+
+/** Lets a worker read its messages, which short runs back to back never do. A timer would cost 4 ms. */
+export const nextTurn = () =>
+  new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resolve(port1.close());
+    port2.postMessage(null);
+  });

@@ -2,18 +2,21 @@
 import { findBackends, LABELS } from '../inference/backends.js';
 import { make } from './dom.js';
 
-const backends = await findBackends();
+export const backends = await findBackends();
 
 /**
  * Fills a fieldset, and gives a function that says what is chosen. The fieldset's `change` event says when.
  * @param {HTMLFieldSetElement} fieldset
- * @param {'radio' | 'checkbox'} [type]
+ * @param {{ type?: 'radio' | 'checkbox', unfit?: Record<string, string> }} [options]
+ *   `unfit` says, by provider, why this view does not offer it.
  */
-export function backendPicker(fieldset, type = 'radio') {
+export function backendPicker(fieldset, { type = 'radio', unfit = {} } = {}) {
   const inputs = backends.map(({ label, note, provider, isEmulated }, index) => {
-    const checked = type === 'radio' ? index === 0 : Boolean(provider) && !isEmulated;
-    const input = make('input', { type, name: fieldset.id, value: label, checked, disabled: !provider });
-    fieldset.append(make('label', {}, input, make('b', {}, label), make('small', {}, note)));
+    const objection = provider && unfit[provider.name];
+    const disabled = !provider || Boolean(objection);
+    const checked = type === 'radio' ? index === 0 : !disabled && !isEmulated;
+    const input = make('input', { type, name: fieldset.id, value: label, checked, disabled });
+    fieldset.append(make('label', {}, input, make('b', {}, label), make('small', {}, objection ?? note)));
     return input;
   });
   return () =>
@@ -22,12 +25,6 @@ export function backendPicker(fieldset, type = 'radio') {
 
 /**
  * Where a session's nodes ran, as in "28 on WebGPU, 2 on CPU".
- * @param {import('weft-onnx').WeftSession['placement']} placement
+ * @param {import('../inference/backends.js').NodeCounts} nodes
  */
-export function whereRun(placement) {
-  const counts = Object.keys(LABELS).map((name) => [
-    placement.filter(({ provider }) => provider === name).length,
-    LABELS[name],
-  ]);
-  return counts.flatMap(([count, label]) => (count ? `${count} on ${label}` : [])).join(', ');
-}
+export const whereRun = (nodes) => nodes.map(([name, count]) => `${count} on ${LABELS[name] ?? name}`).join(', ');

@@ -1,42 +1,44 @@
-// Pictures from files and from the camera.
+// Pictures from files and from the camera, each as the pixels of its middle square.
+import { middleSquare, notAPicture, SIDE } from '../inference/picture.js';
+import { Remote } from '../workers/remote.js';
 import { make } from './dom.js';
 import { messageOf } from './format.js';
 
-const SIDE = 448;
+/** @typedef {{ name: string, pixels: ImageData }} Picture */
+
+/** @type {Remote<typeof import('../inference/picture.js')>} */
+const decoder = new Remote('picture', { patienceMs: 200 });
 
 /**
- * The middle square of a picture. It is on white, since `Tensor.fromImage` would make transparent pixels black.
- * @param {CanvasImageSource} picture
- * @param {number} width
- * @param {number} height
+ * @param {HTMLImageElement} image
+ * @returns {Promise<Picture>}
  */
-function middleSquare(picture, width, height) {
-  const canvas = make('canvas', { width: SIDE, height: SIDE, role: 'img' });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-  const scale = SIDE / Math.min(width, height);
-  Object.assign(context, { fillStyle: 'white', imageSmoothingQuality: 'high' });
-  context.fillRect(0, 0, SIDE, SIDE);
-  context.drawImage(picture, (SIDE - scale * width) / 2, (SIDE - scale * height) / 2, scale * width, scale * height);
-  return canvas;
+export async function readDrawing(image) {
+  await image.decode().catch((cause) => {
+    throw new Error(notAPicture(image.alt), { cause });
+  });
+  return { name: image.alt, pixels: middleSquare(image, image.naturalWidth || SIDE, image.naturalHeight || SIDE) };
 }
 
 /**
- * An `<img>` reads every format that the browser has, SVG included, and follows a photo's EXIF rotation.
- * @param {string} name
- * @param {Blob | string} source
+ * @param {import('../inference/model-files.js').NamedFile} file
+ * @param {AbortSignal} signal
+ * @returns {Promise<Picture>}
  */
-export async function readPicture(name, source) {
-  const image = make('img', { src: typeof source === 'string' ? source : URL.createObjectURL(source) });
-  try {
-    await image.decode();
-    return Object.assign(middleSquare(image, image.naturalWidth || SIDE, image.naturalHeight || SIDE), {
-      ariaLabel: name,
-    });
-  } catch (cause) {
-    throw new Error(`"${name}" is not a picture that this browser can read. Try a JPEG, PNG or WebP file.`, { cause });
-  } finally {
-    URL.revokeObjectURL(image.src);
+export async function readPicture(file, signal) {
+  if (!file.data.type.startsWith('image/svg')) {
+    return { name: file.path, pixels: await decoder.call('decode', file, { signal }) };
   }
+  // Only an `<img>` can draw SVG.
+  const image = make('img', { src: URL.createObjectURL(file.data), alt: file.path });
+  return readDrawing(image).finally(() => URL.revokeObjectURL(image.src));
+}
+
+/** @param {Picture} picture */
+export function paint({ name, pixels }) {
+  const canvas = make('canvas', { width: SIDE, height: SIDE, role: 'img', ariaLabel: name });
+  canvas.getContext('2d')?.putImageData(pixels, 0, 0);
+  return canvas;
 }
 
 /** @type {Record<string, string>} */
@@ -68,6 +70,8 @@ export function stopCamera(video) {
   video.srcObject = null;
 }
 
-/** @param {HTMLVideoElement} video */
-export const currentFrame = (video) =>
-  Object.assign(middleSquare(video, video.videoWidth, video.videoHeight), { ariaLabel: "The camera's last frame" });
+/** @type {(video: HTMLVideoElement) => Picture} */
+export const currentFrame = (video) => ({
+  name: "The camera's last frame",
+  pixels: middleSquare(video, video.videoWidth || SIDE, video.videoHeight || SIDE),
+});

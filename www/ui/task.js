@@ -1,18 +1,32 @@
 // A view's slow work, one piece at a time, with its progress, its failure, and buttons to cancel it or try again.
+// A task also owns the place where its results show, so that none outlives the input that it came from.
+import { workersAtRest } from '../workers/remote.js';
 import { make } from './dom.js';
-import { fileSize, messageOf } from './format.js';
+import { explain } from './explain.js';
+import { fileSize } from './format.js';
 
 /**
- * @typedef {object} Job
- * @property {AbortSignal} signal
- * @property {(text: string) => void} step Says what is happening now.
- * @property {(name: string) => import('../inference/download.js').Transfer} loading Options that show a download.
+ * @typedef {object} JobControls
+ * @property {(...results: Node[]) => void} show Replaces the results.
+ * @property {(loading: Promise<unknown>) => Promise<void>} prepare Waits for work that a new input will need too.
  *
+ * @typedef {import('../workers/remote.js').Call & JobControls} Job It can do nothing more once it is cancelled.
  * @typedef {(job: Job) => Promise<string>} Work Gives the line to show once it is done.
+ *
+ * @typedef {object} Options
+ * @property {HTMLElement} [results]
+ * @property {boolean} [isTimed] Its work measures time, so no other task runs beside it.
+ * @property {(state: State) => void} [onState] Hears when work begins, and how the last of it ends.
+ *
+ * @typedef {'idle' | 'busy' | 'done' | 'cancelled' | 'failed'} State
  */
+
+/** @type {Task[]} */
+const tasks = [];
 
 export class Task {
   #root;
+  #options;
   #status = make('p', { role: 'status' });
   #error = make('p', { role: 'alert', className: 'error' });
   #bar = make('progress', { ariaLabel: 'Progress' });
@@ -22,87 +36,143 @@ export class Task {
   #button = make('button', { type: 'button', onclick: () => (this.#running ? this.cancel() : this.#retry()) });
   /** @type {AbortController | undefined} */
   #running;
-  /** @type {Work | undefined} */
+  /** @type {Work | undefined} Set when the input changes while the running job prepares. */
   #waiting;
+  #isPreparing = false;
   #retry = () => {};
 
-  /** @param {HTMLElement} root */
-  constructor(root) {
+  /**
+   * @param {HTMLElement} root
+   * @param {Options} [options]
+   */
+  constructor(root, options = {}) {
     this.#root = root;
+    this.#options = options;
     root.classList.add('task');
     root.append(this.#status, this.#error, this.#amount, this.#button, this.#bar);
-    this.#show('idle');
+    this.#display('idle');
+    tasks.push(this);
   }
 
   /**
-   * Runs `work` after what is running now. Of several that wait, only the last runs.
+   * Starts what the visitor asked for in the place of any other work, and brings it into view.
    * @param {Work} work
    */
-  run(work) {
-    this.#waiting = work;
-    if (!this.#running) void this.#drain();
+  start(work) {
+    void this.#run(work, true);
   }
 
-  /** @param {Work} work */
-  runInstead(work) {
-    this.cancel();
-    this.run(work);
+  /**
+   * Follows a change of input. A download goes on, and the page does not scroll away from the visitor's typing.
+   * @param {Work} work
+   */
+  update(work) {
+    if (this.#isPreparing) this.#waiting = work;
+    else void this.#run(work, false);
   }
 
-  cancel() {
-    this.#waiting = undefined;
-    this.#running?.abort();
+  cancel(message = 'Cancelled.') {
+    if (this.#running) this.#end('cancelled', message);
   }
 
   /** Cancels, and takes away whatever was shown. */
   clear() {
-    this.runInstead(async () => '');
+    this.#end('idle');
   }
 
-  async #drain() {
-    while (this.#waiting) {
-      const work = this.#waiting;
-      this.#waiting = undefined;
-      this.#retry = () => this.run(work);
-      const { signal } = (this.#running = new AbortController());
-      this.#show('busy', this.#root.dataset.state === 'done' ? this.#status.textContent : '');
-      try {
-        this.#show(
-          'done',
-          await work({ signal, step: (text) => this.#step(text), loading: (name) => this.#loading(name, signal) }),
-        );
-      } catch (error) {
-        if (signal.aborted) this.#show('cancelled', 'Cancelled.');
-        else this.#show('failed', '', messageOf(error));
-      }
-    }
-    this.#running = undefined;
+  #abort() {
+    this.#running?.abort();
+    [this.#running, this.#waiting, this.#isPreparing] = [undefined, undefined, false];
   }
 
-  /** @param {string} text */
-  #step(text) {
-    this.#show('busy', `${text}…`);
+  /** @param {State} state */
+  #end(state, status = '', error = '') {
+    this.#abort();
+    if (state === 'done') this.#dropStale();
+    else this.#present();
+    this.#display(state, status, error);
+    this.#options.onState?.(state);
   }
 
   /**
-   * @param {string} name
-   * @param {AbortSignal} signal
-   * @returns {import('../inference/download.js').Transfer}
+   * @param {Work} work
+   * @param {boolean} reveals
    */
-  #loading(name, signal) {
-    this.#step(`Loading ${name}`);
+  async #run(work, reveals) {
+    const { results, isTimed, onState } = this.#options;
+    for (const other of tasks.filter((task) => task !== this)) {
+      if (isTimed) other.cancel('Stopped, so that a timing had the machine to itself.');
+      else if (other.#options.isTimed) other.cancel('Stopped, because other work would have skewed its times.');
+    }
+    this.#abort();
+    const { signal } = (this.#running = new AbortController());
+    this.#retry = () => this.start(work);
+    // The last results fade rather than vanish, so that quick work does not make them flicker.
+    results?.classList.add('stale');
+    this.#display('busy', this.#root.dataset.state === 'done' ? this.#status.textContent : '');
+    onState?.('busy');
+    const reveal = () => reveals && (this.#root.closest('.card') ?? this.#root).scrollIntoView({ block: 'nearest' });
+    reveal();
+
+    const job = this.#jobFor(signal);
+    try {
+      if (isTimed) {
+        job.step('Waiting for other work to stop');
+        await workersAtRest();
+        signal.throwIfAborted();
+      }
+      const status = await work(job);
+      if (signal.aborted) return;
+      this.#end('done', status);
+    } catch (error) {
+      if (signal.aborted) return;
+      this.#end('failed', '', explain(error));
+    }
+    reveal();
+  }
+
+  /**
+   * @param {AbortSignal} signal
+   * @returns {Job}
+   */
+  #jobFor(signal) {
     return {
       signal,
+      show: (...results) => void (signal.aborted || this.#present(...results)),
+      step: (text) => {
+        if (signal.aborted) return;
+        this.#dropStale();
+        this.#display('busy', `${text}…`);
+      },
       onProgress: ({ loaded, total }) => {
+        if (signal.aborted) return;
         this.#amount.textContent = fileSize(loaded) + (total ? ` of ${fileSize(total)}` : '');
         if (total && loaded < total) this.#bar.value = loaded / total;
         else this.#bar.removeAttribute('value');
       },
+      prepare: async (loading) => {
+        this.#isPreparing = !signal.aborted;
+        await loading;
+        signal.throwIfAborted();
+        this.#isPreparing = false;
+        if (this.#waiting) this.update(this.#waiting);
+        signal.throwIfAborted();
+      },
     };
   }
 
-  /** @param {'idle' | 'busy' | 'done' | 'cancelled' | 'failed'} state */
-  #show(state, status = '', error = '') {
+  /** @param {Node[]} results */
+  #present(...results) {
+    this.#options.results?.replaceChildren(...results);
+    this.#options.results?.classList.remove('stale');
+  }
+
+  #dropStale() {
+    if (this.#options.results?.classList.contains('stale')) this.#present();
+  }
+
+  /** @param {State} state */
+  #display(state, status = '', error = '') {
     this.#root.dataset.state = state;
     if (this.#status.textContent !== status) this.#status.textContent = status;
     this.#error.textContent = error;

@@ -1,9 +1,9 @@
 // What "Try your model" found: as elements for the page, and as text for a bug report.
-import { env } from 'weft-onnx';
-
 import { LABELS } from '../inference/backends.js';
-import { totals } from '../inference/inspector.js';
+import { familyOf } from '../inference/guesses.js';
+import { totals } from '../inference/totals.js';
 import { bars, facts, make } from '../ui/dom.js';
+import { explain } from '../ui/explain.js';
 import { counted, duration, fileSize, number, shape } from '../ui/format.js';
 
 /**
@@ -14,34 +14,103 @@ import { counted, duration, fileSize, number, shape } from '../ui/format.js';
  */
 
 const MAX_OPERATORS = 8;
-const PROXY_NOTE = 'These include the trip to a worker and back.';
+const MAX_OUTPUTS_OPEN = 4;
 
 /** @param {Model} model */
-const titleOf = ({ name, source }) => (typeof source === 'string' ? name : `${name} (${fileSize(source.size)})`);
+const titleOf = ({ name, source, externalData }) =>
+  `${name}, ${fileSize(externalData.reduce((size, { data }) => size + data.size, source.size))}`;
 
-/** @param {Description['inputs'][number]} port */
-const typeOf = (port) => (port.isTensor ? `${port.type} ${shape(port.shape)}` : 'not a tensor');
+/** @type {(port: Description['inputs'][number], hasRank?: boolean) => string} */
+const typeOf = (port, hasRank = true) =>
+  port.isTensor ? `${port.type}${hasRank ? ` ${shape(port.shape)}` : ', any shape'}` : 'not a tensor';
+
+/**
+ * Ports of one family and type become one row, with their count.
+ * @param {[name: string, detail: string][]} entries
+ * @returns {[name: string, detail: string][]}
+ */
+function byFamily(entries) {
+  /** @type {Map<string, { name: string, detail: string, count: number }>} */
+  const families = new Map();
+  for (const [name, detail] of entries) {
+    const key = JSON.stringify([familyOf(name), detail]);
+    families.set(key, { name, detail, count: (families.get(key)?.count ?? 0) + 1 });
+  }
+  return [...families.values()].map(({ name, detail, count }) => [
+    count > 1 ? `${familyOf(name)} ×${count}` : name,
+    detail,
+  ]);
+}
 
 /** @param {[string, number][]} counts */
 const listed = (counts) => counts.map(([operator, count]) => `${operator} ×${count}`).join(', ');
 
 /** @type {(found: Measurement) => [string, string][]} */
 const timesOf = ({ loadMs, firstMs, warm }) => [
-  [`Warm, median of ${warm.runs}`, duration(warm.ms)],
+  [`Warm, over ${counted(warm.runs, 'run')}`, duration(warm.ms)],
   ['First run', duration(firstMs)],
   ['Load', duration(loadMs)],
 ];
 
 /** @param {Measurement['groups'][number]} group */
-const placeOf = ({ provider, reason, nodes }) =>
-  `${counted(nodes.length, 'node')} on ${LABELS[provider] ?? provider}${reason ? `. ${reason}` : ''}`;
+function placeOf({ provider, reason, nodes }) {
+  const count = counted(nodes.length, 'node');
+  if (!provider) return `${count} fused into others, or computed at load`;
+  return `${count} on ${LABELS[provider] ?? provider}${reason ? `. ${reason}` : ''}`;
+}
+
+/** @type {(type: string, value: number | bigint | string) => string} */
+function valueOf(type, value) {
+  if (type === 'string') return JSON.stringify(value);
+  return type.startsWith('float') ? number(Number(value)) : String(value);
+}
+
+/** @param {Measurement['outputs'][number]} output */
+const rangeOf = ({ type, range }) => (range ? `from ${range.map((end) => valueOf(type, end)).join(' to ')}` : '');
+
+/** @param {Measurement['outputs'][number]} output */
+const faultsOf = ({ nans, infinities }) =>
+  [nans && `${nans} NaN`, infinities && `${infinities} infinite`].filter(Boolean).join(', ');
+
+/** @param {Measurement['outputs'][number]} output */
+function showOutput(output) {
+  const { name, type, dims, size, first } = output;
+  const values = first.map((value) => valueOf(type, value)).join(', ') + (size > first.length ? ', …' : '');
+  return make(
+    'li',
+    {},
+    make('code', {}, `${name} ${shape(dims)}`),
+    make('span', {}, rangeOf(output)),
+    ...(faultsOf(output) ? [make('mark', {}, faultsOf(output))] : []),
+    make('samp', {}, values),
+  );
+}
+
+/**
+ * Its contents are made when it is first opened, since a model may have many thousands of nodes.
+ * @param {string} summary
+ * @param {() => HTMLElement} contents
+ */
+function folded(summary, contents) {
+  const details = make('details', {}, make('summary', {}, summary));
+  details.addEventListener('toggle', () => details.append(contents()), { once: true });
+  return details;
+}
 
 /** @param {Measurement} found */
-const outputsOf = ({ outputs }) => outputs.map(({ name, dims }) => `${name} ${shape(dims)}`).join(', ');
+function showOutputs({ outputs }) {
+  // Those with a NaN come first, so that none hides in the fold.
+  const sorted = outputs.toSorted((a, b) => +!faultsOf(a) - +!faultsOf(b));
+  const [open, rest] = [sorted.slice(0, MAX_OUTPUTS_OPEN), sorted.slice(MAX_OUTPUTS_OPEN)];
+  /** @param {typeof outputs} some */
+  const list = (some) =>
+    make('ul', { className: 'rows values', tabIndex: 0, ariaLabel: 'Outputs' }, ...some.map(showOutput));
+  return [list(open), ...(rest.length ? [folded(counted(rest.length, 'more output'), () => list(rest))] : [])];
+}
 
 /** @param {Measurement} found */
 function verdictOf({ difference }) {
-  if (difference === undefined) return 'The other backends are compared with this one.';
+  if (difference === undefined) return '';
   if (difference === null) return 'No node differs from the CPU.';
   const { node, opType, dims, expectedDims, count, index, expected, actual, error } = difference;
   const first = `The first node that differs is the ${opType} "${node}"`;
@@ -62,81 +131,97 @@ function rows(label, entries) {
   return list;
 }
 
-/** @type {(model: Model, description: Description) => HTMLElement[]} */
-export const showDescription = (model, { inputs, outputs, operators }) => [
-  make('h3', { className: 'name' }, titleOf(model)),
-  ...Object.entries({ Inputs: inputs, Outputs: outputs }).flatMap(([title, ports]) => [
-    make('h4', {}, title),
-    rows(
-      title,
-      ports.map((port) => [port.name, typeOf(port)]),
+/** @param {Description} description */
+export function showDescription({ model, producer, inputs, outputs, ports, operators }) {
+  const unranked = new Set(ports.flatMap(({ name, hasRank }) => (hasRank ? [] : name)));
+  const nodes = operators.reduce((sum, [, count]) => sum + count, 0);
+  // A run says which outputs are scalars.
+  const typeOfOutput = (/** @type {Description['outputs'][number]} */ port) =>
+    port.isTensor && port.shape.length === 0 ? port.type : typeOf(port);
+  return [
+    make('h3', { className: 'name' }, titleOf(model)),
+    ...(producer ? [make('p', { className: 'hint' }, `Made by ${producer}`)] : []),
+    make('h4', {}, 'Inputs'),
+    rows('Inputs', byFamily(inputs.map((port) => [port.name, typeOf(port, !unranked.has(port.name))]))),
+    make('h4', {}, 'Outputs'),
+    rows('Outputs', byFamily(outputs.map((port) => [port.name, typeOfOutput(port)]))),
+    make('h4', {}, counted(nodes, 'node')),
+    make(
+      'ul',
+      { className: 'chips' },
+      ...operators.map(([name, count]) => make('li', {}, name, ' ', make('b', {}, `${count}`))),
     ),
-  ]),
-  make('h4', {}, 'Operators that do work at run time'),
-  make(
-    'ul',
-    { className: 'chips' },
-    ...operators.map(([name, count]) => make('li', {}, name, ' ', make('b', {}, `${count}`))),
-  ),
-];
+  ];
+}
 
 /** @param {Finding} finding */
 export function showFinding(finding) {
-  const card = make('article', { className: 'card' }, make('h3', {}, finding.backend.label));
+  const card = make('article', {}, make('h3', {}, finding.backend.label));
   if ('error' in finding) {
     const advice = 'The inputs are made up. If the model needs certain sizes or values, set them and run it again.';
-    card.append(make('p', { className: 'error' }, finding.error), make('p', { className: 'hint' }, advice));
+    const cause = explain(finding.error);
+    card.append(make('p', { className: 'error' }, cause));
+    if (cause === finding.error) card.append(make('p', { className: 'hint' }, advice));
     return card;
   }
   const slowest = totals(
     finding.msByOperator.map(([name, ms], rank) => [rank < MAX_OPERATORS ? name : 'The rest', ms]),
   );
-  const places = finding.groups.map((group) => {
-    const nodes = rows(
-      'Nodes',
-      group.nodes.map(({ node, opType }) => [node || '(no name)', opType]),
-    );
-    return make('details', {}, make('summary', {}, placeOf(group)), nodes);
-  });
+  const places = finding.groups.map((group) =>
+    folded(placeOf(group), () =>
+      rows(
+        'Nodes',
+        group.nodes.map(({ node, opType }) => [node || '(no name)', opType]),
+      ),
+    ),
+  );
   card.append(
     facts(timesOf(finding)),
-    ...(finding.backend.provider?.name === 'wasm' ? [make('p', { className: 'hint' }, PROXY_NOTE)] : []),
+    make('h4', {}, 'Outputs'),
+    ...showOutputs(finding),
+    make('p', { className: 'verdict' }, verdictOf(finding)),
     make('h4', {}, 'Time by operator, after fusion'),
     bars(slowest.map(([label, value]) => ({ label, value, text: duration(value) }))),
     make('h4', {}, 'Where the nodes ran'),
-    ...places,
-    make('h4', {}, 'Results'),
-    make('p', {}, outputsOf(finding)),
-    make('p', { className: 'verdict' }, verdictOf(finding)),
+    make('div', { className: 'places' }, ...places),
   );
   return card;
 }
 
 /** @param {Finding} finding */
 function reportFinding(finding) {
-  const title = `\n${finding.backend.label} (${finding.backend.note})`;
+  const title = `\nOn ${finding.backend.label}`;
   if ('error' in finding) return [title, `- Failed: ${finding.error}`];
   const lines = [
+    `Weft ${finding.version}, ${counted(finding.threads, 'thread')}`,
     ...timesOf(finding).map((entry) => entry.join(': ')),
     ...finding.groups.map(
       (group) => `${placeOf(group)} (${listed(totals(group.nodes.map(({ opType }) => [opType, 1])))})`,
     ),
     `Milliseconds by operator: ${finding.msByOperator.map(([name, ms]) => `${name} ${number(ms)}`).join(', ')}`,
-    `Outputs: ${outputsOf(finding)}`,
+    ...finding.outputs.map((output) =>
+      [`Output ${output.name} ${shape(output.dims)}`, rangeOf(output), faultsOf(output)].filter(Boolean).join(', '),
+    ),
     verdictOf(finding),
   ];
-  return [title, ...lines.map((line) => `- ${line}`)];
+  return [title, ...lines.filter(Boolean).map((line) => `- ${line}`)];
 }
 
 /**
- * It holds names, shapes and times, but no weights and no URL.
- * @type {(model: Model, description: Description, inputs: import('../inference/feeds.js').Input[], findings: Finding[]) => string}
+ * It holds names, shapes, ranges and times, but no weights and no URL.
+ * @param {Description} description
+ * @param {import('../inference/feeds.js').Input[]} inputs
+ * @param {Finding[]} findings
  */
-export const report = (model, { operators }, inputs, findings) =>
-  [
-    `Weft ${env.versions.weft}, ${counted(env.wasm.numThreads ?? 1, 'thread')}, ${navigator.userAgent}`,
-    `\nModel: ${titleOf(model)}`,
-    ...inputs.map(({ name, type, dims, fill }) => `- Input ${name}: ${type} ${shape(dims)}, ${fill ?? 'random'}`),
-    `- Operators: ${listed(operators)}`,
-    ...findings.flatMap(reportFinding),
-  ].join('\n');
+export const report = ({ model, operators }, inputs, findings) => [
+  `Model: ${titleOf(model)}`,
+  ...inputLines(inputs),
+  `- Operators: ${listed(operators)}`,
+  ...findings.flatMap(reportFinding),
+];
+
+/** @param {import('../inference/feeds.js').Input[]} inputs */
+export const inputLines = (inputs) =>
+  byFamily(inputs.map(({ name, type, dims, fill }) => [name, `${type} ${shape(dims)}, ${fill ?? 'random'}`])).map(
+    ([name, detail]) => `- Input ${name}: ${detail}`,
+  );

@@ -1,67 +1,60 @@
 // The fields in which a visitor sets a model's free dimensions and the values of its inputs.
+import { inputsFor } from '../inference/guesses.js';
 import { make } from '../ui/dom.js';
 
-/**
- * A first guess: one sample, and a colour picture if there are four axes.
- * @type {(axis: number, rank: number) => number}
- */
-const usualSize = (axis, rank) => (axis === 0 ? 1 : rank === 4 ? [3, 224, 224][axis - 1] : 64);
+/** @typedef {Map<string, HTMLInputElement>} Fields */
 
-/** @type {(name: string, field: HTMLInputElement) => HTMLElement} */
-const labelled = (name, field) => make('label', {}, make('span', {}, name), field);
+/** @type {<A, B>(map: Map<string, A>, change: (value: A, key: string) => B) => Map<string, B>} */
+const mapValues = (map, change) => new Map([...map].map(([key, value]) => [key, change(value, key)]));
 
-/** @type {(legend: string, fields: [string, HTMLInputElement][]) => HTMLElement[]} */
-const group = (legend, fields) =>
-  fields.length === 0
-    ? []
-    : [
-        make(
-          'fieldset',
-          { className: 'fields' },
-          make('legend', {}, legend),
-          ...fields.map((entry) => labelled(...entry)),
-        ),
-      ];
+/** @type {(legend: string, fields: Fields) => HTMLElement[]} */
+function group(legend, fields) {
+  const labels = [...fields].map(([name, field]) => make('label', {}, make('span', {}, name), field));
+  return labels.length ? [make('fieldset', { className: 'fields' }, make('legend', {}, legend), ...labels)] : [];
+}
 
-/** @param {import('../inference/inspector.js').Description['inputs']} metadata */
-export function inputForm(metadata) {
-  /** @type {Map<string, HTMLInputElement>} Axes of one name share a field. */
-  const sizes = new Map();
-  const tensors = metadata.flatMap((input) => (input.isTensor ? [input] : []));
-  const inputs = tensors.map(({ name, type, shape }) => {
-    const axes = shape.map((size, axis) => {
-      if (typeof size === 'number') return size;
-      const key = size || `${name}, axis ${axis}`;
-      const value = String(usualSize(axis, shape.length));
-      const field = sizes.get(key) ?? make('input', { type: 'number', min: '0', required: true, value });
-      sizes.set(key, field);
-      return field;
-    });
-    // One is a valid mask, token and length, where a random integer might be out of range.
-    const settings = type.startsWith('float') ? { step: 'any' } : { value: '1' };
-    return { name, type, axes, fill: make('input', { type: 'number', placeholder: 'random', ...settings }) };
-  });
+/** @type {(field: HTMLInputElement, name: string) => number} */
+function readSize(field, name) {
+  if (!field.validity.valid) throw new Error(`The dimension "${name}" must be a whole number, 0 or more.`);
+  return field.valueAsNumber;
+}
 
+/** @type {(field: HTMLInputElement, name: string) => number[]} */
+function readShape({ value }, name) {
+  const sizes = value.split(/[\s,x×[\]]+/).filter(Boolean);
+  if (sizes.every((size) => /^\d+$/.test(size))) return sizes.map(Number);
+  throw new Error(`The shape of "${name}" must be whole numbers, such as 1, 3, 224, 224, or empty for a scalar.`);
+}
+
+/** @type {(field: HTMLInputElement, name: string) => number | undefined} */
+function readFill({ validity, value, valueAsNumber }, name) {
+  if (validity.badInput) throw new Error(`The value of "${name}" must be a number, or empty for random ones.`);
+  return value === '' ? undefined : valueAsNumber;
+}
+
+/** @param {import('../inference/inspector.js').Description} description */
+export function inputForm({ inputs, ports, settings }) {
+  const sizes = mapValues(settings.sizes, (size) =>
+    make('input', { type: 'number', min: '0', required: true, value: String(size) }),
+  );
+  const shapes = mapValues(settings.shapes, (dims) => make('input', { placeholder: 'scalar', value: dims.join(', ') }));
+  const fills = mapValues(settings.fills, (fill) =>
+    make('input', { type: 'number', step: 'any', placeholder: 'random', value: String(fill ?? '') }),
+  );
   return {
     elements: [
-      ...group('Free dimensions', [...sizes]),
-      ...group(
-        'Fill each input with',
-        inputs.map(({ name, fill }) => [name, fill]),
-      ),
+      ...group('Free dimensions', sizes),
+      ...group('Shapes that the model leaves open', shapes),
+      ...group('Fill each input with', fills),
     ],
-    /** @returns {import('../inference/feeds.js').Input[]} */
     read() {
-      const other = metadata.find(({ isTensor }) => !isTensor);
+      const other = inputs.find(({ isTensor }) => !isTensor);
       if (other) throw new Error(`The input "${other.name}" is not a tensor, so it cannot be fed.`);
-      const wrong = [...sizes].find(([, field]) => !field.validity.valid);
-      if (wrong) throw new Error(`The dimension "${wrong[0]}" must be a whole number, 0 or more.`);
-      return inputs.map(({ name, type, axes, fill }) => ({
-        name,
-        type,
-        dims: axes.map((axis) => (typeof axis === 'number' ? axis : axis.valueAsNumber)),
-        fill: fill.value === '' ? undefined : fill.valueAsNumber,
-      }));
+      return inputsFor(ports, {
+        sizes: mapValues(sizes, readSize),
+        shapes: mapValues(shapes, readShape),
+        fills: mapValues(fills, readFill),
+      });
     },
   };
 }

@@ -1,132 +1,119 @@
 // Try your model.
-import { describe, measure } from '../inference/inspector.js';
-import { fileUrl, modelAt, modelsAmong } from '../inference/model-files.js';
+import { modelAt, modelsAmong } from '../inference/model-files.js';
 import { backendPicker } from '../ui/backend-picker.js';
 import { find, make } from '../ui/dom.js';
 import { onFiles } from '../ui/files.js';
 import { counted, messageOf } from '../ui/format.js';
+import { reportBox } from '../ui/report.js';
 import { Task } from '../ui/task.js';
+import { Remote } from '../workers/remote.js';
 import { report, showDescription, showFinding } from './findings.js';
 import { inputForm } from './input-form.js';
-import { SAMPLES, visitor } from './subjects.js';
+import { own, SAMPLES } from './subjects.js';
 
 /**
- * @typedef {import('../inference/model-files.js').Model} Model
+ * @typedef {import('../inference/model-files.js').Origin} Origin
  * @typedef {import('../ui/task.js').Job} Job
  */
 
 const address = find('address', HTMLInputElement);
 const choice = find('model-choice', HTMLSelectElement);
-const summary = find('description', HTMLElement);
 const settings = find('settings', HTMLFormElement);
+const fields = find('fields', HTMLElement);
 const cards = find('findings', HTMLElement);
-const reportBox = find('report-box', HTMLElement);
-const reportText = find('report', HTMLElement);
-const copied = find('copied', HTMLElement);
 
-const chosen = backendPicker(find('inspect-backend', HTMLFieldSetElement), 'checkbox');
-const opening = new Task(find('open-task', HTMLElement));
-const running = new Task(find('run-task', HTMLElement));
-
-/** @param {unknown} error */
-const lacksData = (error) => messageOf(error).includes('needs the external data file');
-
-function clearFindings() {
-  cards.replaceChildren();
-  reportBox.hidden = true;
-  copied.textContent = '';
-}
+/** @type {Remote<typeof import('../inference/inspector.js')>} One node of a visitor's model may take minutes. */
+const inspector = new Remote('inspector', { patienceMs: 300 });
+const chosen = backendPicker(find('inspect-backend', HTMLFieldSetElement), { type: 'checkbox' });
+const running = new Task(find('run-task', HTMLElement), { results: cards, isTimed: true });
+const opening = new Task(find('open-task', HTMLElement), {
+  results: find('description', HTMLElement),
+  // From the moment that another model is chosen, nothing can run the last one.
+  onState(state) {
+    settings.hidden = state !== 'done';
+    if (state === 'done') return;
+    running.clear();
+    own.set(state === 'busy' ? 'loading' : undefined);
+  },
+});
 
 /**
- * @param {Model} model
  * @param {import('../inference/inspector.js').Description} description
- * @param {import('../inference/feeds.js').Input[]} inputs
+ * @param {import('../inference/inspector.js').Trial} trial
  * @param {Job} job
  */
-async function run(model, description, inputs, { signal, step, loading }) {
+async function run(description, trial, job) {
   const backends = chosen();
   if (backends.length === 0) throw new Error('Choose at least one backend.');
+  /** @type {import('./findings.js').Finding[]} */
   const findings = [];
+  const shown = [];
   for (const backend of backends) {
-    // A model that is known only by its URL is downloaded for each backend.
-    const transfer = typeof model.source === 'string' ? loading(model.name) : { signal };
-    step(`Running on ${backend.label}`);
-    const found = await measure(model, inputs, backend.provider, transfer).catch((error) => ({
-      error: messageOf(error),
-    }));
-    signal.throwIfAborted();
-    findings.push({ backend, ...found });
-    cards.append(showFinding({ backend, ...found }));
-    if (findings.length === 1) cards.scrollIntoView({ block: 'nearest' });
-    reportText.textContent = report(model, description, inputs, findings);
-    reportBox.hidden = false;
+    job.step(`Running on ${backend.label}`);
+    const measuring = inspector.call('measure', { ...trial, provider: backend.provider }, job);
+    const finding = { backend, ...(await measuring.catch((error) => ({ error: messageOf(error) }))) };
+    job.signal.throwIfAborted();
+    findings.push(finding);
+    shown.push(showFinding(finding));
+    job.show(
+      make('div', { className: 'side-by-side' }, ...shown),
+      reportBox('report', report(description, trial.inputs, findings)),
+    );
   }
   const failures = findings.filter((finding) => 'error' in finding).length;
   return `Tried ${counted(backends.length, 'backend')}${failures ? `; ${failures} failed` : ''}.`;
 }
 
 /**
- * A model that fails to open leaves the last one in place.
- * @param {Model} model
+ * @param {Origin} origin
  * @param {Job} job
  */
-async function open(model, job) {
-  const description = await describe(model, job.loading(model.name)).catch((cause) => {
-    const advice = lacksData(cause) ? ' On this page, drop or choose it together with the model.' : '';
-    throw new Error(`"${model.name}" did not load: ${messageOf(cause)}${advice}`, { cause });
-  });
-  const form = inputForm(description.inputs);
-  visitor.opened = { model, inputs: form.read };
-  running.clear();
-  clearFindings();
-  summary.replaceChildren(...showDescription(model, description));
-  find('fields', HTMLElement).replaceChildren(...form.elements);
-  settings.hidden = false;
+async function open(origin, job) {
+  job.step(`Loading ${origin.name}`);
+  const description = await inspector.call('describe', origin, job);
+  const { model, fetches, failure } = description;
+  const form = inputForm(description);
+  const trial = () => ({ model, fetches, inputs: form.read() });
+  job.show(...showDescription(description));
+  fields.replaceChildren(...form.elements);
   settings.onsubmit = (event) => {
     event.preventDefault();
-    running.runInstead((job) => (clearFindings(), run(model, description, form.read(), job)));
+    running.start(async (job) => run(description, trial(), job));
   };
-  return 'Loaded. Set its inputs, then run it.';
+  own.set({ name: model.name, trial });
+  return failure ? 'Loaded, but it ran with none of the sizes that this page tried. Set its own.' : 'Loaded.';
 }
 
-/** @param {string} text */
-function openUrl(text) {
+/** @param {() => Origin} locate */
+function openOne(locate) {
   choice.hidden = true;
-  opening.runInstead(async (job) => {
-    const url = fileUrl(text);
-    const model = await modelAt(url, job.loading('the model'));
-    return open(model, job).catch((error) => {
-      if (!lacksData(error)) throw error;
-      // Given the URL, Weft finds the weights beside the model.
-      return open({ ...model, source: url.href }, job);
-    });
-  });
+  opening.start(async (job) => open(locate(), job));
 }
 
-onFiles(find('inspect-view', HTMLElement), (files) =>
-  opening.runInstead(async (job) => {
+onFiles(find('inspect-view', HTMLElement), (files) => {
+  choice.hidden = true;
+  opening.start(async (job) => {
     const models = modelsAmong(await files);
+    job.signal.throwIfAborted();
     choice.hidden = models.length === 1;
     choice.replaceChildren(...models.map(({ name }) => make('option', {}, name)));
-    choice.onchange = () => opening.runInstead((job) => open(models[choice.selectedIndex], job));
+    choice.onchange = () => opening.start((job) => open(models[choice.selectedIndex], job));
     return open(models[0], job);
-  }),
-);
+  });
+});
 
 find('url-form', HTMLFormElement).onsubmit = (event) => {
   event.preventDefault();
-  openUrl(address.value.trim());
+  const text = address.value.trim();
+  openOne(() => modelAt(text));
 };
 
 for (const [name, { url }] of Object.entries(SAMPLES)) {
-  find('sample-models', HTMLElement).append(make('button', { type: 'button', onclick: () => openUrl(url) }, name));
+  const onclick = () => openOne(() => ({ name, url, cache: true }));
+  find('sample-models', HTMLElement).append(make('button', { type: 'button', onclick }, name));
 }
 
-find('copy', HTMLButtonElement).onclick = async () => {
-  try {
-    await navigator.clipboard.writeText(reportText.textContent);
-    copied.textContent = 'Copied.';
-  } catch {
-    copied.textContent = 'The browser refused the clipboard. Open the report below, and copy it from there.';
-  }
+fields.oninput = () => {
+  running.clear();
+  own.set(own.model);
 };

@@ -1,99 +1,100 @@
 // Race: one model on Weft and on onnxruntime-web.
-import { fileUrl, modelAt } from '../inference/model-files.js';
-import { compareOutputs, runHeat, runtimesFor } from '../inference/race.js';
+import { CHAT_BYTES, downloadChat } from '../inference/chat-files.js';
+import { download } from '../inference/download.js';
+import { peerFor, WEFT } from '../inference/site.js';
 import { backendPicker } from '../ui/backend-picker.js';
-import { bars, facts, find, make } from '../ui/dom.js';
-import { counted, duration, fileSize, messageOf, number } from '../ui/format.js';
+import { find, make } from '../ui/dom.js';
+import { fileSize, messageOf } from '../ui/format.js';
 import { Task } from '../ui/task.js';
-import { SAMPLES, visitor } from './subjects.js';
+import { Remote } from '../workers/remote.js';
+import { inputLines } from './findings.js';
+import { showStandings } from './standings.js';
+import { own, SAMPLES } from './subjects.js';
+import { placesOf } from './verdicts.js';
 
-/** @typedef {import('../inference/race.js').Result & { name: string }} Entrant */
+/** @typedef {import('../ui/task.js').Job} Job */
 
-/** Times closer than this are within the noise of one race. */
-const LEVEL = 1.1;
-
-/** @type {{ title: string, of: (entrant: Entrant) => number, format: (value: number) => string, words: string[] }[]} */
-const MEASURES = [
-  { title: 'Runtime download, gzipped', of: ({ bytes }) => bytes, format: fileSize, words: ['smaller', 'larger'] },
-  { title: 'Time to the first result', of: ({ firstMs }) => firstMs, format: duration, words: ['sooner', 'later'] },
-  { title: 'Warm run', of: ({ warm }) => warm.ms, format: duration, words: ['faster', 'slower'] },
-];
-
+const form = find('race-form', HTMLFormElement);
 const select = find('race-model', HTMLSelectElement);
-const results = find('standings', HTMLElement);
+const startButton = find('start', HTMLButtonElement);
 const chosen = backendPicker(find('race-backend', HTMLFieldSetElement));
-const task = new Task(find('race-task', HTMLElement));
+const task = new Task(find('race-task', HTMLElement), { results: find('standings', HTMLElement), isTimed: true });
 
-/** @type {Map<string, import('../inference/model-files.js').Model>} */
-const downloaded = new Map();
+const chatOption = make('option', { value: 'SmolLM2' }, `SmolLM2, writing a reply (${fileSize(CHAT_BYTES)})`);
+const ownOption = make('option', { value: 'own' });
 
-/** @param {import('../ui/task.js').Job} job */
-async function subject(job) {
-  if (ownOption.selected && visitor.opened) return { model: visitor.opened.model, inputs: visitor.opened.inputs() };
+/**
+ * Every file is in hand before either runtime starts.
+ * @param {Job} job
+ * @returns {Promise<[name: string, subject: import('../inference/racer.js').Subject]>}
+ */
+async function chosenSubject(job) {
+  if (ownOption.selected) {
+    if (typeof own.model !== 'object') throw new Error('Open your model in "Try your model" first.');
+    return [own.model.name, own.model.trial()];
+  }
   const name = select.value;
-  const { url, inputs } = SAMPLES[name];
-  const model = downloaded.get(name) ?? { ...(await modelAt(fileUrl(url), job.loading(name))), name };
-  downloaded.set(name, model);
-  return { model, inputs };
+  job.step(`Loading ${name}`);
+  if (chatOption.selected) return [name, { files: await downloadChat(job) }];
+  const { url, inputs, fetches } = SAMPLES[name];
+  const source = await download(url, { ...job, cache: true });
+  return [name, { model: { name, source, externalData: [] }, inputs, fetches }];
 }
 
 /**
- * @param {(typeof MEASURES)[number]} measure
- * @param {Entrant[]} entrants
+ * Each runtime gets a new worker, so that neither starts warm.
+ * @param {import('../inference/racer.js').Heat} heat
+ * @param {Job} job
  */
-function chart({ title, of, format, words }, entrants) {
-  const [ours, theirs] = entrants.map(of);
-  const ratio = Math.max(ours, theirs) / Math.min(ours, theirs);
-  const isClear = Number.isFinite(ratio) && ratio >= LEVEL;
-  const verdict = isClear ? `Weft is ${ratio.toFixed(1)}× ${words[ours < theirs ? 0 : 1]}` : 'About level';
-  return make(
-    'article',
-    {},
-    make('header', {}, make('h3', {}, title), make('strong', {}, verdict)),
-    bars(entrants.map((entrant) => ({ label: entrant.name, value: of(entrant), text: format(of(entrant)) }))),
-  );
+async function runHeat(heat, { signal, step }) {
+  const { name } = heat.runtime;
+  /** @type {Remote<typeof import('../inference/racer.js')>} */
+  const racer = new Remote('racer');
+  try {
+    return await racer.call('compete', heat, { signal, step: (text) => step(`${name}: ${text}`) });
+  } catch (cause) {
+    throw new Error(`${name} failed: ${messageOf(cause)}`, { cause });
+  } finally {
+    racer.end();
+  }
 }
 
 /** @type {import('../ui/task.js').Work} */
 async function race(job) {
-  results.replaceChildren();
   const [{ provider, label }] = chosen();
-  const { model, inputs } = await subject(job);
-  /** @type {Entrant[]} */
-  const entrants = [];
-  for (const { name, entry } of runtimesFor(provider)) {
-    const options = { signal: job.signal, onStep: (/** @type {string} */ step) => job.step(`${name}: ${step}`) };
-    const result = await runHeat({ entry, model, inputs, provider }, options).catch((cause) => {
-      throw new Error(`${name} failed: ${messageOf(cause)}`, { cause });
-    });
-    entrants.push({ ...result, name });
+  if (chatOption.selected && provider.name === 'webnn') {
+    throw new Error('WebNN would compile SmolLM2 again for every token. Choose another backend.');
   }
+  const [name, subject] = await chosenSubject(job);
+  const ours = await runHeat({ runtime: WEFT, provider, subject }, job);
+  const theirs = await runHeat({ runtime: peerFor(provider), provider, subject, rivalOutputs: ours.outputs }, job);
 
-  const { difference, magnitude } = compareOutputs(entrants[0].outputs, entrants[1].outputs);
-  const setUps = entrants.map(({ name, version, threads = 1, warm }) => {
-    return `${name} ${version}: ${counted(threads, 'thread')}, median of ${counted(warm.runs, 'warm run')}.`;
-  });
-  results.replaceChildren(
-    ...MEASURES.map((measure) => chart(measure, entrants)),
-    facts([
-      ['Largest difference between outputs', number(difference)],
-      ['Largest output', number(magnitude)],
-    ]),
-    make('p', { className: 'hint' }, setUps.join(' ')),
-  );
-  return `${model.name} on ${label}, measured in this browser.`;
+  const [here, there] = [placesOf(ours.nodes), placesOf(theirs.nodes)];
+  const places = here === there ? `both ran on ${here}` : `Weft ran on ${here}, and onnxruntime-web on ${there}`;
+  const summary = `${name}: ${places}.${[here, there].some((place) => place !== label) ? ` You chose ${label}.` : ''}`;
+  job.show(...showStandings([ours, theirs], [summary, ...('inputs' in subject ? inputLines(subject.inputs) : [])]));
+  return summary;
 }
 
-const ownOption = make('option');
-function offerOwnModel() {
-  ownOption.disabled = !visitor.opened;
-  ownOption.text = visitor.opened ? `Yours: ${visitor.opened.model.name}` : 'Yours: open it in "Try your model"';
+function refresh() {
+  const { model } = own;
+  const title = typeof model === 'object' ? model.name : model ? 'still loading…' : 'open it in "Try your model"';
+  ownOption.text = `Yours: ${title}`;
+  ownOption.disabled = typeof model !== 'object';
+  startButton.disabled = ownOption.selected && ownOption.disabled;
 }
 
-select.append(...Object.keys(SAMPLES).map((name) => make('option', {}, name)), ownOption);
-offerOwnModel();
-addEventListener('hashchange', offerOwnModel);
-find('race-form', HTMLFormElement).onsubmit = (event) => {
-  event.preventDefault();
-  task.runInstead(race);
+select.append(...Object.keys(SAMPLES).map((name) => make('option', {}, name)), chatOption, ownOption);
+refresh();
+own.addEventListener('change', () => {
+  if (ownOption.selected) task.clear();
+  refresh();
+});
+form.onchange = () => {
+  task.clear();
+  refresh();
 };
+form.addEventListener('submit', (event) => {
+  event.preventDefault();
+  task.start(race);
+});

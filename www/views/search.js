@@ -1,62 +1,51 @@
 // Search by meaning: ranks the lines against the question whenever either changes.
-import { loadEmbedder, similarity } from '../inference/embedder.js';
 import { backendPicker, whereRun } from '../ui/backend-picker.js';
-import { bars, facts, find } from '../ui/dom.js';
+import { bars, facts, find, make } from '../ui/dom.js';
 import { counted, duration } from '../ui/format.js';
-import { heldModel } from '../ui/held-model.js';
 import { Task } from '../ui/task.js';
+import { Remote } from '../workers/remote.js';
 
 const MAX_SHOWN = 20;
+const VOCABULARY = 'It was trained on English, and has no tokens for emoji or for many scripts.';
 
 const query = find('query', HTMLInputElement);
-const lines = find('lines', HTMLTextAreaElement);
-const results = find('ranking', HTMLElement);
+const field = find('lines', HTMLTextAreaElement);
 const picker = find('search-backend', HTMLFieldSetElement);
 
+/** @type {Remote<typeof import('../inference/embedder.js')>} */
+const embedder = new Remote('embedder');
 const chosen = backendPicker(picker);
-const task = new Task(find('search-task', HTMLElement));
-const withEmbedder = heldModel('MiniLM', async (provider, transfer) => ({
-  ...(await loadEmbedder(provider, transfer)),
-  /** @type {Map<string, Float32Array>} The texts last shown, so that typing embeds only what changed. */
-  known: new Map(),
-}));
+const task = new Task(find('search-task', HTMLElement), { results: find('ranking', HTMLElement) });
+
+/** @param {string} text */
+const note = (text) => make('p', { className: 'note' }, `${text} ${VOCABULARY}`);
 
 /** @type {import('../ui/task.js').Work} */
-const rank = (job) =>
-  withEmbedder(chosen()[0], job, async ({ embed, placement, known }) => {
-    const question = query.value.trim();
-    const candidates = lines.value.split('\n').flatMap((line) => line.trim() || []);
-    if (!question || candidates.length === 0) {
-      results.replaceChildren();
-      return 'Write a question and at least one line.';
-    }
+async function rank(job) {
+  await job.prepare(embedder.call('load', chosen()[0].provider, job));
+  const question = query.value.trim();
+  const lines = field.value.split('\n').flatMap((line) => line.trim() || []);
+  if (!question || lines.length === 0) return 'Write a question and at least one line.';
 
-    const texts = new Set([question, ...candidates]);
-    for (const text of known.keys()) if (!texts.has(text)) known.delete(text);
-    const fresh = [...texts].filter((text) => !known.has(text));
-    const start = performance.now();
-    for (const [index, text] of fresh.entries()) {
-      if (index > 0 && index % 25 === 0) job.step(`Embedded ${index} of ${fresh.length} lines`);
-      known.set(text, await embed(text, job.signal));
-    }
-    const ms = performance.now() - start;
+  const ranking = await embedder.call('rank', { question, lines, limit: MAX_SHOWN }, job);
+  if (!ranking) {
+    job.show(note('The model cannot read this question.'));
+    return 'Nothing was ranked.';
+  }
+  const { closest, unreadable, embedded, ms, nodes } = ranking;
+  const rows = closest.map(({ line, score }) => ({ label: line, value: score, text: score.toFixed(2) }));
+  job.show(
+    ...(unreadable ? [note(`Left out ${counted(unreadable, 'line')} that the model cannot read.`)] : []),
+    bars(rows, 1),
+    facts([
+      [`Embedding ${counted(embedded, 'new text')}`, duration(ms)],
+      ['Nodes', whereRun(nodes)],
+    ]),
+  );
+  const ranked = lines.length - unreadable;
+  return `Ranked ${counted(ranked, 'line')}.${ranked > MAX_SHOWN ? ` These are the closest ${MAX_SHOWN}.` : ''}`;
+}
 
-    const vectorOf = (/** @type {string} */ text) => /** @type {Float32Array} */ (known.get(text));
-    const matches = candidates.map((label) => {
-      const value = similarity(vectorOf(question), vectorOf(label));
-      return { label, value, text: value.toFixed(2) };
-    });
-    results.replaceChildren(
-      bars(matches.sort((a, b) => b.value - a.value).slice(0, MAX_SHOWN), 1),
-      facts([
-        [`Embedding ${counted(fresh.length, 'new text')}`, duration(ms)],
-        ['Nodes', whereRun(placement())],
-      ]),
-    );
-    const cut = candidates.length > MAX_SHOWN ? ` These are the closest ${MAX_SHOWN}.` : '';
-    return `Ranked ${counted(candidates.length, 'line')}.${cut}`;
-  });
-
-query.oninput = lines.oninput = () => task.run(rank);
-picker.onchange = () => task.runInstead(rank);
-task.run(rank);
+query.oninput = field.oninput = () => task.update(rank);
+picker.onchange = () => task.start(rank);
+task.update(rank);
