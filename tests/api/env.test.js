@@ -9,7 +9,7 @@ import { freshPackage, pathOf, usePages } from './support.js';
 /* global helpers */
 
 const SUM = [2, 0, 6];
-const RELAXED = '/pkg/weft-relaxed.wasm';
+const RELAXED = '/pkg/weft-relaxed.base.wasm';
 
 test('versions has no `web`, which would make transformers.js download another runtime', async () => {
   const { env, default: byDefault } = await freshPackage();
@@ -68,13 +68,23 @@ describe('loading the wasm', () => {
   const CASES = [
     ['one build is fetched, once', {}, [RELAXED], 0],
     ['simd: "relaxed" picks that build', { simd: 'relaxed' }, [RELAXED], 0],
-    ['simd: "fixed" picks the plain build', { simd: 'fixed' }, ['/pkg/weft-simd.wasm'], 0],
-    ['so does simd: false', { simd: false }, ['/pkg/weft-simd.wasm'], 0],
-    ['wasmPaths may be a folder', { wasmPaths: '/copy/' }, ['/copy/weft-relaxed.wasm'], 0],
+    ['simd: "fixed" picks the plain build', { simd: 'fixed' }, ['/pkg/weft-simd.base.wasm'], 0],
+    ['so does simd: false', { simd: false }, ['/pkg/weft-simd.base.wasm'], 0],
+    ['wasmPaths may be a folder', { wasmPaths: '/copy/' }, ['/copy/weft-relaxed.base.wasm'], 0],
     ['or name the file', { wasmPaths: { wasm: '/copy/weft-simd.wasm' } }, ['/copy/weft-simd.wasm'], 0],
-    ['wasmBinary needs no fetch', { binary: RELAXED }, [], 0],
-    ['a folder without our file is passed over', { wasmPaths: '/peer/' }, ['/peer/weft-relaxed.wasm', RELAXED], 1],
-    ['also when a page comes in its place', { wasmPaths: '/app/' }, ['/app/weft-relaxed.wasm', RELAXED], 1],
+    ['wasmBinary needs no fetch', { binary: '/pkg/weft-relaxed.wasm' }, [], 0],
+    [
+      'a folder without our file is passed over',
+      { wasmPaths: '/peer/' },
+      ['/peer/weft-relaxed.base.wasm', '/peer/weft-relaxed.wasm', RELAXED],
+      1,
+    ],
+    [
+      'also when a page comes in its place',
+      { wasmPaths: '/app/' },
+      ['/app/weft-relaxed.base.wasm', '/app/weft-relaxed.wasm', RELAXED],
+      1,
+    ],
     ["onnxruntime-web's file is never fetched", { wasmPaths: { wasm: INCUMBENT, mjs: '/a.mjs' } }, [RELAXED], 0],
     ['nor is its folder tried', { wasmPaths: '/npm/onnxruntime-web@1.31.1/dist/' }, [RELAXED], 0],
     ['its binary is passed over in wasmBinary', { binary: INCUMBENT }, [RELAXED], 1],
@@ -95,7 +105,7 @@ describe('loading the wasm', () => {
       return [refusal, await helpers.works(), files];
     });
     assert.match(refusal, /no relaxed SIMD/);
-    assert.deepEqual([sum, files], [SUM, ['/pkg/weft-simd.wasm']]);
+    assert.deepEqual([sum, files], [SUM, ['/pkg/weft-simd.base.wasm']]);
   });
 
   test('a start that fails or times out says why, and can be retried', async () => {
@@ -120,7 +130,7 @@ describe('loading the wasm', () => {
       return [await helpers.works(), ...files.slice(-2)];
     });
     const folder = '/node_modules/onnxruntime-web';
-    assert.deepEqual([sum, ...files], [SUM, `${folder}/weft-relaxed.wasm`, `${folder}/worker.js`]);
+    assert.deepEqual([sum, ...files], [SUM, `${folder}/weft-relaxed.base.wasm`, `${folder}/worker.js`]);
   });
 
   test('a script that was moved without its wasm says what to do', async () => {
@@ -128,7 +138,7 @@ describe('loading the wasm', () => {
       globalThis.ort = await import('/bundle/main.js');
       return helpers.failure(helpers.works());
     });
-    assert.match(message, /bundle\/weft-relaxed\.wasm": status 404.*env\.wasm\.wasmPaths/);
+    assert.match(message, /bundle\/weft-relaxed\.base\.wasm": status 404.*env\.wasm\.wasmPaths/);
   });
 
   test('the model downloads while the wasm does', async () => {
@@ -138,7 +148,7 @@ describe('loading the wasm', () => {
       helpers.load('affine');
       return helpers.sleep(0).then(() => asked.sort());
     });
-    assert.deepEqual(asked, ['affine.onnx', 'weft-relaxed.wasm']);
+    assert.deepEqual(asked, ['affine.onnx', 'weft-relaxed.base.wasm']);
   });
 
   test('a trap loses one session, and later ones start on a new instance', async () => {

@@ -86,5 +86,8 @@ test('scripts that are nowhere cost only the proxy and the threads, with advice'
 });
 
 test('a wasm that is nowhere is an error, with advice', async () => {
-  await assert.rejects(foldersUsed('/alone/main.js'), /alone\/weft-relaxed-threads\.wasm": status 404.*wasmPaths/);
+  await assert.rejects(
+    foldersUsed('/alone/main.js'),
+    /alone\/weft-relaxed-threads\.base\.wasm": status 404.*wasmPaths/,
+  );
 });

@@ -24,7 +24,7 @@ test('sessions share one worker and one download of the wasm', async () => {
   });
   assert.deepEqual(seen, {
     sums: [SUM, SUM],
-    files: ['/pkg/weft-relaxed.wasm', '/pkg/worker.js'],
+    files: ['/pkg/weft-relaxed.base.wasm', '/pkg/worker.js'],
     lines: [],
     inputMetadata: [{ name: 'i', isTensor: true, type: 'int64', shape: [1] }],
     placement: [{ node: 'pick', opType: 'Gather', provider: 'wasm' }],

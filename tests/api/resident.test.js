@@ -216,7 +216,10 @@ describe('memory', () => {
       results.push((await negate.run({ x: new ort.Tensor(new Float32Array(2 ** 14).fill(-value)) })).y);
     }
     assert.ok(memory.buffer.byteLength - before < 20 * MIB);
-    assert.deepEqual(results.map(({ data }) => data.at(-1)), range(2000));
+    assert.deepEqual(
+      results.map(({ data }) => data.at(-1)),
+      range(2000),
+    );
     assert.deepEqual((await grow(caches[20], -1)).data, elementsOf([...range(60), -1]));
     caches.forEach(({ data }, index) => assert.deepEqual(data, elementsOf(range(40 + index))));
   });

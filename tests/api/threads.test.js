@@ -25,7 +25,7 @@ describe('without cross-origin isolation', () => {
 
   test('the build without threads runs, and nothing is logged', async () => {
     assert.deepEqual(await inPage(withCounts, 3), {
-      files: ['weft-relaxed.wasm'],
+      files: ['weft-relaxed.base.wasm'],
       lines: [],
       inForce: [1],
       sums: [SUM],
@@ -60,7 +60,7 @@ describe('with cross-origin isolation', () => {
 
   test('helpers start as they are first wanted, and stay', async () => {
     assert.deepEqual(await inPage(withCounts, 2, 1, 3), {
-      files: ['weft-relaxed-threads.wasm', 'helper.js', 'helper.js'],
+      files: ['weft-relaxed-threads.base.wasm', 'helper.js', 'helper.js'],
       lines: [],
       inForce: [2, 1, 3],
       sums: [SUM, SUM, SUM],
@@ -69,7 +69,7 @@ describe('with cross-origin isolation', () => {
 
   test('asking for one thread at the start picks the build without threads', async () => {
     const { files, inForce } = await inPage(withCounts, 1, 4);
-    assert.deepEqual([files, inForce], [['weft-relaxed.wasm'], [1, 1]]);
+    assert.deepEqual([files, inForce], [['weft-relaxed.base.wasm'], [1, 1]]);
   });
 
   test('a browser that cannot reserve shared memory gets the build without threads', async (t) => {
@@ -82,7 +82,7 @@ describe('with cross-origin isolation', () => {
       };
     });
     assert.deepEqual(await page.evaluate(withCounts, 2), {
-      files: ['weft-relaxed-threads.wasm', 'weft-relaxed.wasm'],
+      files: ['weft-relaxed-threads.base.wasm', 'weft-relaxed.base.wasm'],
       lines: ['warn: [weft] Going on without threads: could not allocate memory'],
       inForce: [1],
       sums: [SUM],
