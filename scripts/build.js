@@ -1,4 +1,4 @@
-// npm run build [-- --dev [--threads]] [--tract] [--out DIR]
+// npm run build [-- --dev] [--threads] [--tract] [--out DIR]
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
@@ -14,5 +14,6 @@ await main(async () => {
       out: { type: 'string' },
     },
   });
-  await buildPackage({ ...values, out: values.out && resolve(values.out) });
+  const tract = values.tract ? (values.dev ? 'quick' : 'release') : undefined;
+  await buildPackage({ ...values, tract, out: values.out && resolve(values.out) });
 });

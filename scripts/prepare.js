@@ -5,8 +5,8 @@ import { buildPackage } from './build/package.js';
 import { ROOT } from './lib/paths.js';
 import { main } from './lib/process.js';
 
+const isRelease = /pack|publish/.test(process.env.npm_command ?? '');
 // npm also calls the hook after installing the checkout's own dependencies, which needs no build.
-const isOwnInstall =
-  resolve(process.env.INIT_CWD ?? '/') === resolve(ROOT) && !/pack|publish/.test(process.env.npm_command ?? '');
+const isOwnInstall = resolve(process.env.INIT_CWD ?? '/') === resolve(ROOT) && !isRelease;
 
-if (!isOwnInstall) await main(() => buildPackage({ tract: true }));
+if (!isOwnInstall) await main(() => buildPackage({ tract: isRelease ? 'release' : 'quick' }));

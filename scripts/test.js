@@ -1,13 +1,14 @@
 // npm test [-- STEP...] and npm run test:full: every check of the project, each with its own set-up.
+import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { parseArgs } from 'node:util';
+import { parseArgs, promisify } from 'node:util';
 
 import { buildPackage } from './build/package.js';
 import { cargoEnvironment, VARIANTS } from './build/wasm.js';
 import { inRoot } from './lib/paths.js';
 import { main, run, say } from './lib/process.js';
 import { setUpNpm } from './setup/npm.js';
-import { setUpPrograms } from './setup/programs.js';
+import { lacksPrograms, setUpPrograms } from './setup/programs.js';
 import { python, setUpPython } from './setup/python.js';
 import { setUpRust, setUpWasmPack, WASM_TARGET } from './setup/rust.js';
 import { lacksWebnn, setUpWebnn } from './setup/webnn.js';
@@ -16,12 +17,13 @@ const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' }
 const full = values.full ?? false;
 const minutesForAFile = full ? 60 : 20;
 
+const BROWSERS = /** @type {const} */ (['chromium', 'chromedriver', 'firefox']);
 const TRACT = ['--manifest-path', inRoot('crates', 'tract', 'Cargo.toml')];
 const DENY_WARNINGS = ['--', '--deny', 'warnings'];
 
 /** @type {Promise<void> | undefined} */
 let building;
-const build = () => (building ??= buildPackage({ tract: full }));
+const build = () => (building ??= buildPackage({ tract: full ? 'release' : undefined }));
 
 /**
  * @param {string} name
@@ -46,10 +48,11 @@ async function checkFormat() {
 async function clippy() {
   await cargo('clippy', '--workspace', '--all-targets', ...DENY_WARNINGS);
   await cargo('clippy', '--workspace', '--all-targets', '--target', WASM_TARGET, ...DENY_WARNINGS);
-  // Only the kernels have code that differs between the two builds.
+  if (!full) return;
+  // Only the kernels have code that differs without relaxed SIMD.
   const env = cargoEnvironment(VARIANTS.simd);
   await run('cargo', ['clippy', '--package', 'weft-cpu', '--target', WASM_TARGET, ...DENY_WARNINGS], { env });
-  if (full) await cargo('clippy', ...TRACT, '--target', WASM_TARGET, ...DENY_WARNINGS);
+  await cargo('clippy', ...TRACT, '--target', WASM_TARGET, ...DENY_WARNINGS);
 }
 
 async function checkTypes() {
@@ -69,7 +72,8 @@ async function wasmPackTest() {
     .filter((crate) => readFileSync(`${crate}/Cargo.toml`, 'utf8').includes('wasm-bindgen-test'));
   for (const variant of full ? [VARIANTS.relaxed, VARIANTS.simd] : [VARIANTS.relaxed]) {
     const env = {
-      ...cargoEnvironment(variant),
+      // .cargo/config.toml selects relaxed SIMD, in the target folder where clippy has compiled the macros.
+      ...(variant !== VARIANTS.relaxed && cargoEnvironment(variant)),
       WASM_BINDGEN_TEST_WEBDRIVER_JSON: capabilities,
       WASM_BINDGEN_TEST_TIMEOUT: String(minutesForAFile * 60),
       // The browser with WebNN need not be of the driver's version.
@@ -101,16 +105,17 @@ async function nodeSuites(folder) {
   await run(process.execPath, ['--test', ...options, ...files.sort()]);
 }
 
-/** @type {Record<string, () => Promise<unknown>>} Quickest first. */
+/** @type {Record<string, () => Promise<unknown>>} */
 const STEPS = {
   eslint: () => npmTool('eslint', '--max-warnings', '0', '.'),
+  prettier: () => npmTool('prettier', '--check', '--log-level', 'warn', '.'),
   ruff: () => python('-m', 'ruff', 'check', '.'),
   rustfmt: checkFormat,
   clippy,
   native: () => cargo('test', '--workspace'),
+  'wasm-pack': wasmPackTest,
   build,
   types: checkTypes,
-  'wasm-pack': wasmPackTest,
   suites: () => nodeSuites('tests'),
 };
 
@@ -121,16 +126,22 @@ function stepNamed(name) {
   throw new Error(`There is no step "${name}". Name a folder of tests/, or any of: ${Object.keys(STEPS).join(', ')}.`);
 }
 
-await main(async () => {
-  if (full) process.env.WEFT_FULL = '1';
-  const names = positionals.length ? positionals : Object.keys(STEPS);
-  const steps = names.map((name) => ({ name, step: stepNamed(name) }));
-  if (positionals.length === 0) {
-    // Downloads overlap with compiling the tools, and a missing browser is reported before any long wait.
-    const programs = setUpPrograms('chromium', 'chromedriver', 'firefox');
-    await Promise.all([programs, setUpWasmPack(), setUpNpm(), setUpPython()]);
-  }
+/** The steps that need the package. The others run beside them, since each leaves a core idle much of the time. */
+const WITH_PACKAGE = ['build', 'types', 'suites'];
 
+/**
+ * Runs a step in a process of its own, and shows its output in one piece when it ends.
+ * @param {string} name
+ */
+async function inBackground(name) {
+  const args = [import.meta.filename, name, ...(full ? ['--full'] : [])];
+  const { stderr, code } = await promisify(execFile)(process.execPath, args, { maxBuffer: Infinity }).catch((e) => e);
+  process.stderr.write(stderr);
+  if (code !== undefined) throw new Error(`The step ${name} failed.`);
+}
+
+/** @param {{ name: string, step: () => Promise<unknown> }[]} steps */
+async function inTurn(steps) {
   const results = [];
   for (const { name, step } of steps) {
     say(`Step: ${name}`);
@@ -139,6 +150,28 @@ await main(async () => {
     if (error) say(error);
     results.push({ name, error, seconds: Math.round((Date.now() - start) / 1000) });
   }
+  return results;
+}
+
+/** @param {string[]} names */
+const stepsNamed = (names) => names.map((name) => ({ name, step: stepNamed(name) }));
+
+async function everyStep() {
+  // A missing browser is reported before any long wait.
+  const missing = lacksPrograms(...BROWSERS);
+  if (missing) throw new Error(missing);
+  const others = Object.keys(STEPS).filter((name) => !WITH_PACKAGE.includes(name));
+  const lanes = await Promise.all([
+    inTurn([{ name: 'downloads', step: () => Promise.all([setUpPrograms(...BROWSERS), setUpPython()]) }]),
+    inTurn(others.map((name) => ({ name, step: () => inBackground(name) }))),
+    inTurn(stepsNamed(WITH_PACKAGE)),
+  ]);
+  return lanes.flat();
+}
+
+await main(async () => {
+  if (full) process.env.WEFT_FULL = '1';
+  const results = await (positionals.length ? inTurn(stepsNamed(positionals)) : everyStep());
   for (const { name, error, seconds } of results) say(`${error ? 'FAILED' : 'passed'}  ${name} (${seconds} s)`);
   if (results.some(({ error }) => error)) process.exitCode = 1;
 });

@@ -61,6 +61,16 @@ const mainEntryAt = (path) => ({
 });
 
 /**
+ * A map holds its sources' text. Their names would otherwise depend on where the package was built.
+ * @param {string} text
+ */
+function withOwnPaths(text) {
+  /** @type {{ sources: string[] }} */
+  const map = JSON.parse(text);
+  return JSON.stringify({ ...map, sources: map.sources.map((path) => path.replace(/^.*pkg-template\//, '')) });
+}
+
+/**
  * @param {string} folder
  * @param {{ version: string, dev: boolean, tract: boolean }} options
  */
@@ -78,7 +88,7 @@ export async function writeScripts(folder, { version, dev, tract }) {
     bundles.push(['tract', { ...COMMON_JS, plugins: [mainEntryAt('./index.cjs')] }]);
   }
   for (const [entry, options] of bundles) {
-    await build({
+    const { outputFiles } = await build({
       ...options,
       entryPoints: [source(entry)],
       outdir: folder,
@@ -86,9 +96,12 @@ export async function writeScripts(folder, { version, dev, tract }) {
       target: 'es2022',
       external: ['node:*'],
       minify: !dev,
+      sourcemap: true,
       define: { ...options.define, __VERSION__: JSON.stringify(version) },
       logLevel: 'warning',
+      write: false,
     });
+    for (const { path, text } of outputFiles) writeFileSync(path, path.endsWith('.map') ? withOwnPaths(text) : text);
   }
 }
 

@@ -11,23 +11,24 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { gzipSync } from 'node:zlib';
 
 import { fingerprint, withLock } from '../lib/fresh.js';
 import { inRoot } from '../lib/paths.js';
 import { say } from '../lib/process.js';
 import { setUpNpm } from '../setup/npm.js';
 import { setUpRust } from '../setup/rust.js';
+import { buildEngine } from './engine.js';
 import { compile, VARIANTS } from './wasm.js';
 
 /**
  * @typedef {import('./wasm.js').Compiled} Compiled
+ * @typedef {import('./wasm.js').Profile} Profile
  *
  * @typedef {object} Options
  * @property {string} [out]
- * @property {boolean} [dev] One quick build stands in for all four.
- * @property {boolean} [threads] Whether that one has threads.
- * @property {boolean} [tract]
+ * @property {boolean} [dev] A quick build, with no type declarations. One engine stands in for both.
+ * @property {boolean} [threads] The engine with threads stands in for both.
+ * @property {Profile} [tract] How to build tract, if at all.
  */
 
 const TEMPLATE = inRoot('pkg-template');
@@ -43,35 +44,26 @@ function checkReplaceable(folder) {
   throw new Error(`${folder} would be replaced, but it holds something other than a build of Weft.`);
 }
 
-/** The builds with and without relaxed SIMD share their glue. */
-const PAIRS = [
-  [VARIANTS.relaxed, VARIANTS.simd],
-  [VARIANTS.relaxedThreads, VARIANTS.simdThreads],
-];
-
-/** @param {Compiled} compiled Its comments hold table indices, which may differ without harm. */
-const bareGlue = ({ glue }) => glue.replace(/^ *\/\/.*/gm, '');
-
-/**
- * @param {Required<Pick<Options, 'dev' | 'threads' | 'tract'>>} options
- * @returns {Promise<Record<string, Compiled>>} By variant name.
- */
+/** @param {Options} options */
 async function compileAll({ dev, threads, tract }) {
-  const standIn = dev ? compile(threads ? VARIANTS.relaxedThreads : VARIANTS.relaxed, true) : undefined;
-  /** @type {Record<string, Compiled>} */
-  const binaries = {};
-  for (const pair of PAIRS) {
-    const [first, second] = await Promise.all(pair.map((variant) => standIn ?? compile(variant, false)));
-    if (bareGlue(first) !== bareGlue(second))
-      throw new Error(`${pair[0].name} and ${pair[1].name} need the same glue.`);
-    Object.assign(binaries, { [pair[0].name]: first, [pair[1].name]: second });
-  }
-  return { ...binaries, ...(tract && { tract: await compile(VARIANTS.tract, false) }) };
+  /** @param {import('./wasm.js').Variant} variant */
+  const build = (variant) => buildEngine(variant, dev ? 'quick' : 'release');
+  const first = build(threads ? VARIANTS.relaxedThreads : VARIANTS.relaxed);
+  const [core, threaded, addOn] = await Promise.all([
+    first,
+    dev || threads ? first : build(VARIANTS.relaxedThreads),
+    tract && compile(VARIANTS.tract, tract),
+  ]);
+  /** @type {Map<string, Buffer>} */
+  const files = new Map(addOn && [['weft-tract.wasm', addOn.wasm]]);
+  for (const [name, wasm] of core.files) files.set(`weft-${name}`, wasm);
+  for (const [name, wasm] of threaded.files) files.set(`weft-${name.replace('.', '-threads.')}`, wasm);
+  return { files, glues: { core, threaded, ...(addOn && { tract: addOn }) } };
 }
 
 /**
  * @param {string} name
- * @param {Omit<Compiled, 'wasm'>} compiled
+ * @param {Pick<Compiled, 'glue' | 'types'>} compiled
  */
 function writeGlue(name, { glue, types }) {
   mkdirSync(join(TEMPLATE, 'generated'), { recursive: true });
@@ -97,7 +89,7 @@ async function writeGlueAndFactory(name, compiled) {
 
 /**
  * @param {string} folder
- * @param {Record<string, Compiled>} binaries
+ * @param {Map<string, Buffer>} binaries
  * @param {{ dev: boolean, tract: boolean }} options
  */
 async function assemble(folder, binaries, { dev, tract }) {
@@ -108,7 +100,7 @@ async function assemble(folder, binaries, { dev, tract }) {
   await writeScripts(folder, { version: manifest.version, dev, tract });
   if (!dev) await writeTypes(folder, { tract });
   writeFileSync(join(folder, 'package.json'), `${JSON.stringify(manifest, null, 2)}\n`);
-  for (const [name, { wasm }] of Object.entries(binaries)) writeFileSync(join(folder, `weft-${name}.wasm`), wasm);
+  for (const [name, wasm] of binaries) writeFileSync(join(folder, name), wasm);
   for (const document of DOCUMENTS) copyFileSync(document, join(folder, basename(document)));
 }
 
@@ -133,23 +125,21 @@ async function replaceFolder(folder, fill) {
  * Sets up what a build needs and builds whatever is out of date.
  * @param {Options} [options]
  */
-export async function buildPackage({ out = inRoot('pkg'), dev = false, threads = false, tract = false } = {}) {
+export async function buildPackage({ out = inRoot('pkg'), dev = false, threads = false, tract } = {}) {
   checkReplaceable(out);
   await Promise.all([setUpNpm(), setUpRust()]);
-  const binaries = await compileAll({ dev, threads, tract });
+  const { files, glues } = await compileAll({ dev, threads, tract });
 
   await withLock(inRoot('target', 'bundle'), async () => {
-    await writeGlueAndFactory('core', binaries.relaxed);
-    await writeGlueAndFactory('threaded', binaries['relaxed-threads']);
-    if (tract) await writeGlueAndFactory('tract', binaries.tract);
-    const digests = Object.values(binaries).map(({ wasm }) => createHash('sha256').update(wasm).digest('hex'));
+    for (const [name, compiled] of Object.entries(glues)) await writeGlueAndFactory(name, compiled);
+    const digests = [...files.values()].map((wasm) => createHash('sha256').update(wasm).digest('hex'));
     const inputs = [TEMPLATE, inRoot('scripts', 'build'), inRoot('package-lock.json'), ...DOCUMENTS];
     // The key covers the output too, and is kept outside it: the package holds only what users get.
     const stamp = inRoot('target', `bundle-${fingerprint([], out).slice(0, 16)}.stamp`);
     const key = () => fingerprint([...inputs, out], [digests, dev, tract]);
     if (existsSync(out) && existsSync(stamp) && readFileSync(stamp, 'utf8') === key()) return;
-    await replaceFolder(out, (staging) => assemble(staging, binaries, { dev, tract }));
+    await replaceFolder(out, (staging) => assemble(staging, files, { dev, tract: tract !== undefined }));
     writeFileSync(stamp, key());
   });
-  say(`${out} is up to date; its engine is ${Math.round(gzipSync(binaries.relaxed.wasm).length / 1024)} KB gzipped`);
+  say(`${out} is up to date`);
 }

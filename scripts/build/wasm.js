@@ -1,12 +1,13 @@
 // From a crate to a wasm binary and its JavaScript glue: cargo, wasm-bindgen, wasm-opt.
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 
 import { ensureFolder, fingerprint, withLock } from '../lib/fresh.js';
 import { CACHE, inRoot } from '../lib/paths.js';
 import { run, say } from '../lib/process.js';
-import { WASM_TARGET } from '../setup/rust.js';
+import { setUpBindgen, WASM_TARGET } from '../setup/rust.js';
+import { without } from './postlink/binary.js';
 
 /**
  * @typedef {object} Variant
@@ -15,15 +16,18 @@ import { WASM_TARGET } from '../setup/rust.js';
  * @property {boolean} relaxed Whether it may use relaxed SIMD.
  * @property {boolean} [threads] Whether its memory is shared.
  *
- * @typedef {{ wasm: Buffer, glue: string, types: string }} Compiled
+ * @typedef {'release' | 'quick'} Profile A quick build skips wasm-opt, and the engine's keeps its function names.
+ * @typedef {{ linked: string, wasm: Buffer, glue: string, types: string }} Compiled `linked` is the linker's file.
  */
 
-/** @type {Record<'relaxed' | 'simd' | 'relaxedThreads' | 'simdThreads' | 'tract', Variant>} */
+/**
+ * Only tests compile `simd`. The package's binaries without relaxed SIMD are rewritten from those with it.
+ * @type {Record<'relaxed' | 'simd' | 'relaxedThreads' | 'tract', Variant>}
+ */
 export const VARIANTS = {
   relaxed: { name: 'relaxed', crate: 'core', relaxed: true },
   simd: { name: 'simd', crate: 'core', relaxed: false },
   relaxedThreads: { name: 'relaxed-threads', crate: 'core', relaxed: true, threads: true },
-  simdThreads: { name: 'simd-threads', crate: 'core', relaxed: false, threads: true },
   tract: { name: 'tract', crate: 'tract', relaxed: false },
 };
 
@@ -49,13 +53,17 @@ const SHARED_MEMORY = [
 /**
  * The environment in which cargo builds a variant. Each has a target folder of its own, so none invalidates another.
  * @param {Variant} variant
+ * @param {Profile} [profile]
  */
-export function cargoEnvironment({ name, crate, relaxed, threads }) {
+export function cargoEnvironment({ name, crate, relaxed, threads }, profile) {
+  const isShippedEngine = crate === 'core' && profile === 'release';
   const flags = [
     `-Ctarget-feature=+simd128${relaxed ? ',+relaxed-simd' : ''}`,
     ...(threads ? ['-Ctarget-feature=+atomics', ...SHARED_MEMORY.map((flag) => `-Clink-arg=${flag}`)] : []),
     // web-sys keeps WebGPU behind this.
     ...(crate === 'core' ? ['--cfg=web_sys_unstable_apis'] : []),
+    // Each panic's line and column would add to the download. A quick build has them.
+    ...(isShippedEngine ? ['-Zlocation-detail=file'] : []),
     // Panic messages carry source paths, which should not name the builder's home.
     `--remap-path-prefix=${process.env.CARGO_HOME ?? join(homedir(), '.cargo')}=cargo`,
     `--remap-path-prefix=${CACHE}=tools`,
@@ -63,53 +71,63 @@ export function cargoEnvironment({ name, crate, relaxed, threads }) {
   return {
     CARGO_ENCODED_RUSTFLAGS: flags.join('\x1f'),
     CARGO_TARGET_DIR: inRoot('target', `wasm-${name}`),
-    // The standard library ships without atomics, and compiling it afresh is not yet stable.
-    ...(threads && { RUSTC_BOOTSTRAP: '1', CARGO_UNSTABLE_BUILD_STD: 'std,panic_abort' }),
+    // The standard library ships without atomics. Neither compiling it afresh nor `-Z` is stable yet.
+    ...((threads || isShippedEngine) && { RUSTC_BOOTSTRAP: '1' }),
+    ...(threads && { CARGO_UNSTABLE_BUILD_STD: 'std,panic_abort' }),
   };
-}
-
-/** @param {Variant} variant */
-function optimiserArguments({ relaxed, threads }) {
-  return [
-    '-O2',
-    // A browser compiles a whole function at a time and never swaps one that is running, so a kernel merged into
-    // its only caller would stay longer in the baseline compiler's code and compete for registers.
-    '--one-caller-inline-max-function-size=30',
-    // Related functions then lie together, and compress 5% better.
-    '--reorder-functions-by-name',
-    '--strip-producers',
-    ...FEATURES.map((feature) => `--enable-${feature}`),
-    ...(relaxed ? ['--enable-relaxed-simd'] : []),
-    ...(threads ? ['--enable-threads'] : []),
-  ];
 }
 
 /**
  * @param {Variant} variant
- * @param {boolean} dev Quick to build, with function names for the profiler.
+ * @param {string} binary
+ */
+async function optimise({ name, relaxed, threads }, binary) {
+  say(`Optimising weft-${name}.wasm`);
+  await run(process.execPath, [
+    inRoot('node_modules/binaryen/bin/wasm-opt'),
+    ...[binary, '-o', binary, '-O2'],
+    // A browser compiles a whole function at a time and never swaps one that is running, so a kernel merged into
+    // its only caller would stay longer in the baseline compiler's code and compete for registers.
+    '--one-caller-inline-max-function-size=30',
+    // Splitting finds the constants where the linker put them.
+    '--skip-pass=memory-packing',
+    '--strip-producers',
+    ...FEATURES.map((feature) => `--enable-${feature}`),
+    ...(relaxed ? ['--enable-relaxed-simd'] : []),
+    ...(threads ? ['--enable-threads'] : []),
+  ]);
+}
+
+/**
+ * @param {Variant} variant
+ * @param {Profile} profile
  * @returns {Promise<Compiled>}
  */
-export function compile(variant, dev) {
+export function compile(variant, profile) {
   const { name, crate } = variant;
-  const env = cargoEnvironment(variant);
-  const profile = dev ? 'quick' : 'release';
+  const env = cargoEnvironment(variant, profile);
+  const isRelease = profile === 'release';
   return withLock(join(env.CARGO_TARGET_DIR, profile), async () => {
     say(`Building weft-${name}.wasm (${profile})`);
     const manifest = inRoot('crates', crate, 'Cargo.toml');
-    await run('cargo', ['build', '--manifest-path', manifest, '--target', WASM_TARGET, '--profile', profile], { env });
+    const options = ['--manifest-path', manifest, '--target', WASM_TARGET, '--profile', profile];
+    // Splitting reads the relocations.
+    const linking = isRelease && crate === 'core' ? ['--', '-Clink-arg=--emit-relocs'] : [];
+    await Promise.all([run('cargo', ['rustc', ...options, ...linking], { env }), setUpBindgen()]);
 
     const linked = join(env.CARGO_TARGET_DIR, WASM_TARGET, profile, `weft_${crate}.wasm`);
     const folder = join(env.CARGO_TARGET_DIR, `bound-${profile}`);
     const binary = join(folder, `${crate}_bg.wasm`);
-    const binding = ['--target', 'web', '--omit-default-module-path', '--out-name', crate];
-    const optimising = optimiserArguments(variant);
-    await ensureFolder(folder, fingerprint([linked], [binding, optimising]), async () => {
-      await run('wasm-bindgen', [linked, ...binding, '--out-dir', folder]);
-      if (dev) return;
-      say(`Optimising weft-${name}.wasm`);
-      await run(process.execPath, [inRoot('node_modules/binaryen/bin/wasm-opt'), binary, ...optimising, '-o', binary]);
+    await ensureFolder(folder, fingerprint([linked, import.meta.filename]), async () => {
+      mkdirSync(folder);
+      writeFileSync(binary, without(readFileSync(linked), /^(linking|reloc\.)/));
+      const binding = ['--target', 'web', '--omit-default-module-path', '--out-name', crate];
+      if (crate === 'tract') binding.push('--remove-name-section');
+      await run('wasm-bindgen', [binary, ...binding, '--out-dir', folder]);
+      if (isRelease) await optimise(variant, binary);
     });
     return {
+      linked,
       wasm: readFileSync(binary),
       glue: readFileSync(join(folder, `${crate}.js`), 'utf8'),
       types: readFileSync(join(folder, `${crate}.d.ts`), 'utf8'),

@@ -17,7 +17,9 @@ const needsDriver = process.platform === 'linux' && !process.env[SETTING];
 
 /** Why the tests on Dawn cannot run here, or false. */
 export const lacksDawn =
-  needsDriver && !which('micromamba') && `no Vulkan driver: install micromamba, or set ${SETTING} to a driver's manifest`;
+  needsDriver &&
+  !which('micromamba') &&
+  `no Vulkan driver: install micromamba, or set ${SETTING} to a driver's manifest`;
 
 export function fetchDawn() {
   const folder = inCache('dawn');

@@ -47,27 +47,32 @@ async function installToolchain() {
  * @param {string} folderName
  * @param {string} crate
  * @param {string} version
+ * @param {string[]} options
  */
-async function installCommand(folderName, crate, version) {
+async function installCommand(folderName, crate, version, ...options) {
+  await setUpRust();
   const folder = inCache(`${folderName}-${version}`);
   await ensureFolder(folder, version, async () => {
-    say(`Compiling ${crate} ${version} into ${folder} (a few minutes, once)`);
+    say(`Compiling ${crate} ${version} into ${folder} (once)`);
     // Unoptimised, it compiles in a third of the time and is still quick enough.
     const env = { CARGO_PROFILE_DEV_DEBUG: 'false' };
-    await run('cargo', ['install', crate, '--version', version, '--debug', '--root', folder], { env });
+    await run('cargo', ['install', crate, '--version', version, '--debug', '--root', folder, ...options], { env });
   });
   prependToPath(join(folder, 'bin'));
 }
 
-/** Puts cargo, clippy, rustfmt and wasm-bindgen on PATH. */
+/** Puts cargo, clippy and rustfmt on PATH. */
 export async function setUpRust() {
   await ensureFolder(toolchain, RUST, installToolchain);
   prependToPath(join(toolchain, 'bin'));
-  await installCommand('wasm-bindgen', 'wasm-bindgen-cli', WASM_BINDGEN);
 }
 
-/** Puts wasm-pack on PATH too. Only the tests need it. */
+/** Its one default feature is TLS for remote WebDriver servers, which would double the time to compile it. */
+export const setUpBindgen = () =>
+  installCommand('wasm-bindgen', 'wasm-bindgen-cli', WASM_BINDGEN, '--no-default-features');
+
+/** Only the tests need it. */
 export async function setUpWasmPack() {
-  await setUpRust();
+  await setUpBindgen();
   if (!existsSync(join(toolchain, 'bin', 'wasm-pack'))) await installCommand('wasm-pack', 'wasm-pack', WASM_PACK);
 }

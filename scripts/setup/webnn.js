@@ -23,7 +23,9 @@ async function unpack(folder) {
   say(`Fetching ${BUILD} into ${folder}`);
   mkdirSync(folder, { recursive: true });
   const options = { cwd: folder };
-  const archive = (await capture('npm', ['pack', '--silent', '--ignore-scripts', '--no-dry-run', BUILD], options)).trim();
+  const archive = (
+    await capture('npm', ['pack', '--silent', '--ignore-scripts', '--no-dry-run', BUILD], options)
+  ).trim();
   await run('tar', ['-xzf', archive], options);
   for (const name of ['chromium', 'swiftshader.tar']) {
     writeFileSync(join(folder, name), brotliDecompressSync(readFileSync(join(folder, 'package', 'bin', `${name}.br`))));

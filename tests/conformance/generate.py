@@ -2,11 +2,12 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from case import Tensors, variants
+from case import Case, Tensors, variants
 from corners import corner_cases
 from library import library_cases
 from onnx import numpy_helper
@@ -35,7 +36,7 @@ class Store:
         return [{"name": name, "dims": array.shape, **self.tensor(array)} for name, array in named.items()]
 
 
-def main(folder: Path) -> None:
+def write(folder: Path, cases: Iterable[tuple[str, Case]]) -> None:
     store = Store()
     described = [
         {
@@ -47,12 +48,11 @@ def main(folder: Path) -> None:
             "rtol": case.rtol,
             "atol": case.atol,
         }
-        for original in chain(library_cases(), corner_cases())
-        for variant, case in variants(original)
+        for variant, case in cases
     ]
     (folder / "cases.json").write_text(json.dumps(described))
     (folder / "cases.bin").write_bytes(b"".join(store.offsets))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    write(Path(sys.argv[1]), chain.from_iterable(map(variants, chain(library_cases(), corner_cases()))))

@@ -35,8 +35,8 @@ function modelSuite(title, { browser, simd, threads, options = {} }) {
     }
 
     test('only the build that runs was fetched', () => {
-      const binaries = new Set(site.requests.filter((path) => path.endsWith('.wasm')));
-      assert.deepEqual([...binaries], [`/pkg/weft-${simd ? 'simd' : 'relaxed'}${threads ? '-threads' : ''}.wasm`]);
+      const binaries = new Set(site.requests.filter((path) => /(?<!\.part)\.wasm$/.test(path)));
+      assert.deepEqual([...binaries], [`/pkg/weft-${simd ? 'simd' : 'relaxed'}${threads ? '-threads' : ''}.base.wasm`]);
     });
   });
 }

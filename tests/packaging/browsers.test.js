@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 
 import { viteBuild, viteDev, webpackBuild } from '../support/app.js';
-import { ISOLATION, serve } from '../support/index.js';
+import { isFull, ISOLATION, serve } from '../support/index.js';
 import { createPackagingApp, RESULT } from './fixture.js';
 import { VISITORS } from './visitors.js';
 
@@ -47,6 +47,9 @@ async function startServers(headers) {
   return { environments, host, devServer, servers: [host, strictHost, devServer, olderDevServer] };
 }
 
+/** `npm test` tries the rest only in Chromium. */
+const IN_EVERY_BROWSER = ['another origin', 'strict policy, bare module', 'strict policy, Vite build'];
+
 const [plain, isolated] = [await startServers({}), await startServers(ISOLATION)];
 after(() => Promise.all([...plain.servers, ...isolated.servers].map((server) => server.close())));
 
@@ -58,6 +61,7 @@ for (const [name, start] of Object.entries(VISITORS)) {
     const runIn = (url, way, options) => browser.visit(url, way, options);
 
     for (const [index, [title, url, ways]] of plain.environments.entries()) {
+      if (!isFull && !/chrom/i.test(name) && !IN_EVERY_BROWSER.includes(title)) continue;
       for (const way of ways) {
         for (const proxy of way.endsWith('Worker') ? [false] : [false, true]) {
           test(`${title}: ${way}${proxy ? ', with proxy' : ''}`, async () => {

@@ -85,3 +85,13 @@ test("what `create` gives has Weft's additions, and passes for onnxruntime-commo
   writeFileSync(join(folder, 'additions.ts'), program);
   assert.equal(typeErrors(join(folder, 'additions.ts'), { ...BUNDLER, skipLibCheck: true }), '');
 });
+
+test('each script has a map that leads to its source', () => {
+  const installed = join(folder, 'node_modules', 'onnxruntime-web');
+  for (const name of ['index.js', 'index.cjs', 'weft.global.js', 'worker.js', 'helper.js']) {
+    const [, mapName] = /sourceMappingURL=(\S+)\s*$/.exec(readFileSync(join(installed, name), 'utf8'));
+    const { sources, sourcesContent } = JSON.parse(readFileSync(join(installed, mapName), 'utf8'));
+    const at = sources.findIndex((source) => source.startsWith('src/'));
+    assert.equal(sourcesContent[at], readFileSync(inRoot('pkg-template', sources[at]), 'utf8'), name);
+  }
+});

@@ -1,4 +1,7 @@
-"""model.py FOLDER: writes model.onnx, one dense layer small enough to work out on paper."""
+"""model.py FOLDER: writes model.onnx, one dense layer small enough to work out on paper.
+
+Its product is a rare operator, so every set-up must also find a part of the engine.
+"""
 
 import sys
 from pathlib import Path
@@ -7,10 +10,10 @@ import onnx
 from onnx import parser
 
 MODEL = """
-<ir_version: 8, opset_import: ["" : 17]>
+<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
 dense (float[batch, 2] x) => (float[batch, 3] y)
 <float[2, 3] weight = {1, 2, -3, 4, 5, -6}, float[3] bias = {1, 0, 2}> {
-    product = MatMul(x, weight)
+    product = com.microsoft.FusedMatMul(x, weight)
     sum = Add(product, bias)
     y = Relu(sum)
 }

@@ -45,7 +45,7 @@ test("the tracer behind `output: 'standalone'` and serverless hosts takes the pa
   const { nodeFileTrace } = createRequire(join(folder, 'package.json'))('next/dist/compiled/@vercel/nft');
   const { fileList } = await nodeFileTrace([join(folder, 'node_modules/onnxruntime-web/index.js')], { base: folder });
   const taken = [...fileList].map((file) => basename(file));
-  for (const name of ['weft-relaxed-threads.wasm', 'weft-simd.wasm', 'helper.js'])
+  for (const name of ['weft-relaxed-threads.base.wasm', 'weft-simd.base.wasm', 'weft-operators.part.wasm', 'helper.js'])
     assert.ok(taken.includes(name), name);
 });
 

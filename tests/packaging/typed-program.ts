@@ -88,7 +88,11 @@ export async function sessions(bytes: Uint8Array, buffer: ArrayBuffer, input: Te
   const session: InferenceSession = await ort.InferenceSession.create('model.onnx', options);
 
   const metadata: InferenceSession.ValueMetadata = session.inputMetadata[0];
-  if (metadata.isTensor) console.log(metadata.type, metadata.shape.filter((dim) => typeof dim === 'string'));
+  if (metadata.isTensor)
+    console.log(
+      metadata.type,
+      metadata.shape.filter((dim) => typeof dim === 'string'),
+    );
 
   const feeds: InferenceSession.FeedsType = { [session.inputNames[0]]: input };
   const runOptions: InferenceSession.RunOptions = { tag: 'first', terminate: false };

@@ -105,7 +105,10 @@ describe('WebNN', { skip: lacksWebnn }, () => {
       });
       return { build, last, place: session.placement[0], graphs: census()[1] };
     });
-    assert.deepEqual(last, Array.from({ length: 20 }, (_, index) => 2 * index + 3));
+    assert.deepEqual(
+      last,
+      Array.from({ length: 20 }, (_, index) => 2 * index + 3),
+    );
     assert.deepEqual([build, graphs, place.provider], [8, 0, 'webgpu']);
     assert.match(place.reason, /^webnn: its shapes change on most runs/);
   });
@@ -143,10 +146,22 @@ describe('WebNN', { skip: lacksWebnn }, () => {
         const { y, z, same } = await pair.run({ x: floats(1, -2) });
         kept = [y, z, same, (await chain.run({ x: y })).y, (await pair.run({ x: floats(8, 9) }, ['y'])).y];
       });
-      const areOnContext = kept.every(({ location, mlTensor }) => location === 'ml-tensor' && mlTensor instanceof MLTensor);
+      const areOnContext = kept.every(
+        ({ location, mlTensor }) => location === 'ml-tensor' && mlTensor instanceof MLTensor,
+      );
       return { readTensor, areOnContext, values: await Promise.all(kept.map(list)) };
     });
-    assert.deepEqual(found, { readTensor: 0, areOnContext: true, values: [[-1, 2], [1, 2], [1, -2], [1, 5], [-8, -9]] });
+    assert.deepEqual(found, {
+      readTensor: 0,
+      areOnContext: true,
+      values: [
+        [-1, 2],
+        [1, 2],
+        [1, -2],
+        [1, 5],
+        [-8, -9],
+      ],
+    });
   });
 
   test('every type goes in and comes out as an MLTensor', async () => {
@@ -191,12 +206,15 @@ describe('WebNN', { skip: lacksWebnn }, () => {
           await failure(onCpu.run({ x }, { y: foreign })),
         ],
         shape: await failure(session.run({ x: await onContext(context, pair, 'float32', { dims: [3] }) })),
-        type: await failure(session.run({ x: await onContext(context, Int32Array.of(1), 'int32', { dataType: 'float32' }) })),
+        type: await failure(
+          session.run({ x: await onContext(context, Int32Array.of(1), 'int32', { dataType: 'float32' }) }),
+        ),
         target: await failure(session.run({ x }, { y: await onContext(context, new Float32Array(3)) })),
         after: [await list((await session.run({ x })).y), session.placement[0].provider],
       };
     });
-    for (const message of found.foreign) assert.match(message, /an MLTensor is destroyed, not readable, or from another context/);
+    for (const message of found.foreign)
+      assert.match(message, /an MLTensor is destroyed, not readable, or from another context/);
     assert.match(found.shape, /input "x".*shape.*dims, \[3\], but is \[2\]/);
     assert.match(found.type, /input "x".*dataType.*float32.*int32/);
     assert.match(found.target, /output "y".*float32 \[3\].*float32 \[2\]/);
@@ -207,8 +225,11 @@ describe('WebNN', { skip: lacksWebnn }, () => {
     const found = await inPage(async ({ load, onContext, list, census, failure }) => {
       async function use(provider) {
         const options = { preferredOutputLocation: 'ml-tensor' };
-        const sessions = await Promise.all(['weighted', 'pair', 'dilated'].map((name) => load(name, options, provider)));
-        for (const rows of [1, 2]) await sessions[0].run({ x: new ort.Tensor(new Float32Array(rows * 128), [rows, 128]) });
+        const sessions = await Promise.all(
+          ['weighted', 'pair', 'dilated'].map((name) => load(name, options, provider)),
+        );
+        for (const rows of [1, 2])
+          await sessions[0].run({ x: new ort.Tensor(new Float32Array(rows * 128), [rows, 128]) });
         const { y } = await sessions[1].run({ x: new ort.Tensor(Float32Array.of(1)) });
         const isBusy = census().every((count) => count > 0);
         await Promise.all(sessions.map((session) => session.release()));
@@ -228,15 +249,25 @@ describe('WebNN', { skip: lacksWebnn }, () => {
     const found = await inPage(async ({ load, floats, list, places }) => {
       const lists = [['webnn'], ['webnn', 'webgpu']];
       const sessions = await Promise.all(lists.map((executionProviders) => load('angles', { executionProviders })));
-      const values = await Promise.all(sessions.map(async (session) => list((await session.run({ x: floats(3, 3) })).y)));
-      const reasons = [sessions[0], await load('double')].map(({ placement }) => placement.find(({ reason }) => reason).reason);
+      const values = await Promise.all(
+        sessions.map(async (session) => list((await session.run({ x: floats(3, 3) })).y)),
+      );
+      const reasons = [sessions[0], await load('double')].map(
+        ({ placement }) => placement.find(({ reason }) => reason).reason,
+      );
       return { values, places: sessions.map(places), reasons };
     });
-    assert.deepEqual(found.values, [[0.5, 0.5], [0.5, 0.5]]);
-    assert.deepEqual(found.places.map((places) => places.slice(-2)), [
-      ['invert wasm', 'soften webnn'],
-      ['invert webgpu', 'soften webnn'],
+    assert.deepEqual(found.values, [
+      [0.5, 0.5],
+      [0.5, 0.5],
     ]);
+    assert.deepEqual(
+      found.places.map((places) => places.slice(-2)),
+      [
+        ['invert wasm', 'soften webnn'],
+        ['invert webgpu', 'soften webnn'],
+      ],
+    );
     assert.match(found.reasons[0], /^webnn: WebNN has no inverse trigonometric/);
     assert.match(found.reasons[1], /^webnn: input cannot be float64; the context supports .*float32/);
   });
@@ -247,7 +278,13 @@ describe('WebNN', { skip: lacksWebnn }, () => {
       const { y } = await session.run({ x: new ort.Tensor(Float32Array.of(5, 1, 2, 7, 3), [1, 1, 1, 5]) });
       return { y: await list(y), places: places(session), reason: session.placement[1].reason };
     });
-    assert.deepEqual([y, places], [[2, 1, 2], ['negate webnn', 'pool wasm', 'flip webnn']]);
+    assert.deepEqual(
+      [y, places],
+      [
+        [2, 1, 2],
+        ['negate webnn', 'pool wasm', 'flip webnn'],
+      ],
+    );
     assert.match(reason, /^webnn: the browser rejected it: NotSupportedError/);
   });
 
@@ -273,14 +310,20 @@ describe('WebNN', { skip: lacksWebnn }, () => {
   test('data on which WebNN would be wrong moves the node, and bad data is an error', async () => {
     const found = await inPage(async ({ load, floats, list, places, failure }) => {
       const [sine, lookup, divide] = await Promise.all(['sine', 'lookup', 'divide'].map((name) => load(name)));
-      const wave = async (angle) => [(await list((await sine.run({ x: floats(angle) })).y))[0].toFixed(4), ...places(sine)];
+      const wave = async (angle) => [
+        (await list((await sine.run({ x: floats(angle) })).y))[0].toFixed(4),
+        ...places(sine),
+      ];
       return {
         waves: [await wave(1), await wave(2 ** 30)],
         index: await failure(lookup.run({ x: floats(1, 2), at: new ort.Tensor('int64', [0, 2 ** 32]) })),
         division: await failure(divide.run({ a: new ort.Tensor('int32', [1]), b: new ort.Tensor('int32', [0]) })),
       };
     });
-    assert.deepEqual(found.waves, [[Math.sin(1).toFixed(4), 'wave webnn'], [Math.sin(2 ** 30).toFixed(4), 'wave wasm']]);
+    assert.deepEqual(found.waves, [
+      [Math.sin(1).toFixed(4), 'wave webnn'],
+      [Math.sin(2 ** 30).toFixed(4), 'wave wasm'],
+    ]);
     assert.match(found.index, /"pick".*index 4294967296 is out of range for an axis of size 2/);
     assert.match(found.division, /"split".*division by zero/);
   });
@@ -301,7 +344,13 @@ describe('WebNN', { skip: lacksWebnn }, () => {
       context.destroy();
       return { renewed, errors, stranded: await state(given), reason: given.placement[0].reason };
     });
-    assert.deepEqual([found.renewed, found.stranded], [[6, 'webnn', 2], [6, 'wasm']]);
+    assert.deepEqual(
+      [found.renewed, found.stranded],
+      [
+        [6, 'webnn', 2],
+        [6, 'wasm'],
+      ],
+    );
     for (const message of [...found.errors, found.reason]) assert.match(message, /was lost/);
   });
 
@@ -331,13 +380,21 @@ for (const browser of ['chromium', 'firefox']) {
     const site = useSite({ browser });
 
     test('the next provider takes over, and with none the error says why', async (t) => {
-      const found = await (await site.open()).evaluate(async (folder) => {
-        if (await navigator.ml?.createContext().catch(() => undefined)) return null;
-        const { load, floats, list, failure } = (await import('/tests/support/device-page.js')).sessionTools(folder, 'webnn');
-        const session = await load('chain', { executionProviders: ['webnn', 'wasm'] });
-        const y = await list((await session.run({ x: floats(2) })).y);
-        return { y, place: session.placement[0], alone: await failure(load('chain')) };
-      }, await models());
+      const found = await (
+        await site.open()
+      ).evaluate(
+        async (folder) => {
+          if (await navigator.ml?.createContext().catch(() => undefined)) return null;
+          const { load, floats, list, failure } = (await import('/tests/support/device-page.js')).sessionTools(
+            folder,
+            'webnn',
+          );
+          const session = await load('chain', { executionProviders: ['webnn', 'wasm'] });
+          const y = await list((await session.run({ x: floats(2) })).y);
+          return { y, place: session.placement[0], alone: await failure(load('chain')) };
+        },
+        await models(),
+      );
       if (!found) return t.skip('this browser has WebNN');
       assert.deepEqual([found.y, found.place.provider], [[5], 'wasm']);
       assert.match(found.place.reason, /^webnn: WebNN (gave no context|is not available here)/);

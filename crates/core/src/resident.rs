@@ -2,9 +2,9 @@
 //!
 //! There is one entry for each storage, however many results share it. JavaScript counts those, and frees the entry.
 
+use crate::Exported;
 use crate::elements::{Bytes, Element};
 use crate::tensor::{Record, shape_of};
-use crate::Exported;
 use std::cell::RefCell;
 use std::rc::Rc;
 use wasm_bindgen::prelude::*;

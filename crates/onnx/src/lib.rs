@@ -18,7 +18,9 @@ use std::fmt;
 use std::rc::Rc;
 
 pub use file::{MAX_NESTING, MAX_STRUCTURE_BYTES};
-pub use model::{Attribute, AttributeValue, Data, Dim, Function, Graph, Metadata, Model, Node, Opset, Tensor, Type, ValueInfo};
+pub use model::{
+    Attribute, AttributeValue, Data, Dim, Function, Graph, Metadata, Model, Node, Opset, Tensor, Type, ValueInfo,
+};
 pub use source::{Bytes, Source};
 pub use wire::read_varints;
 

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use crate::file::{File, Nesting};
 use crate::flat::Table;
 use crate::{
-    Attribute, AttributeValue, Data, Dim, Graph, Metadata, Model, Node, Opset, Result, Tensor, Type, ValueInfo, canonical_domain,
+    Attribute, AttributeValue, Data, Dim, Graph, Metadata, Model, Node, Opset, Result, Tensor, Type, ValueInfo,
+    canonical_domain,
 };
 
 /// Bytes 4 to 8 of the file.

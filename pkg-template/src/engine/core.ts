@@ -3,7 +3,7 @@ import makeGlue from '../../generated/core-factory.js';
 import type * as Glue from '../../generated/core.js';
 import makeThreadedGlue from '../../generated/threaded-factory.js';
 import { InternalError } from '../support/errors.js';
-import { type CompilePart, Parts } from './parts.js';
+import { type CompilePart, hasThreads, Parts } from './parts.js';
 import { Residents } from './resident.js';
 import { Helpers, type ThreadRequest } from '../workers/threads.js';
 import { ignore } from '../support/waiting.js';
@@ -29,8 +29,6 @@ export function takeTensor(tensor: Glue.Tensor): HostTensor {
 const isTrap = (error: unknown): boolean =>
   ['RuntimeError', 'RangeError', 'InternalError'].includes((error as Error | undefined)?.name as string);
 
-const noParts: CompilePart = (name) => Promise.reject(new Error(`The part "${name}" cannot be loaded here.`));
-
 export class Core {
   readonly residents: Residents = new Residents(this);
   private hasTrapped = false;
@@ -45,8 +43,8 @@ export class Core {
     private readonly helpers?: Helpers,
   ) {}
 
-  static async instantiate(module: WebAssembly.Module, compilePart: CompilePart = noParts): Promise<Core> {
-    const isThreaded = WebAssembly.Module.imports(module).some(({ kind }) => kind === 'memory');
+  static async instantiate(module: WebAssembly.Module, compilePart: CompilePart): Promise<Core> {
+    const isThreaded = hasThreads(module);
     const glue = (isThreaded ? makeThreadedGlue() : makeGlue()) as Exports;
     const raw = await glue.default({ module_or_path: module });
     const [{ memory }, parts] = [raw, new Parts(module, raw, compilePart)];

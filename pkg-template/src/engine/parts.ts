@@ -8,27 +8,32 @@ export function markOf(module: WebAssembly.Module): string | undefined {
   return section && new TextDecoder().decode(section);
 }
 
+export const hasThreads = (module: WebAssembly.Module): boolean =>
+  WebAssembly.Module.imports(module).some(({ kind }) => kind === 'memory');
+
+/** Works once for each name. A failure is forgotten, so it can be retried. */
+export function oncePerPart<T>(work: (name: string) => Promise<T>): (name: string) => Promise<T> {
+  const started = new Map<string, Promise<T>>();
+  return (name) => {
+    const working =
+      started.get(name) ??
+      work(name).catch((error: unknown) => {
+        started.delete(name);
+        throw error;
+      });
+    started.set(name, working);
+    return working;
+  };
+}
+
 export class Parts {
-  private readonly loads = new Map<string, Promise<unknown>>();
+  /** Adds a part to the instance, unless it has that. */
+  readonly load: (name: string) => Promise<void>;
 
-  constructor(
-    private readonly base: WebAssembly.Module,
-    private readonly exports: object,
-    private readonly compile: CompilePart,
-  ) {}
-
-  /** A load that fails is forgotten, so it can be retried. */
-  async load(name: string): Promise<void> {
-    if (markOf(this.base) === undefined) return;
-    const loading = this.loads.get(name) ?? this.link(name);
-    this.loads.set(name, loading);
-    await loading.catch((error: unknown) => {
-      if (this.loads.get(name) === loading) this.loads.delete(name);
-      throw error;
+  constructor(base: WebAssembly.Module, exports: object, compile: CompilePart) {
+    this.load = oncePerPart(async (name) => {
+      if (markOf(base) === undefined) return;
+      await WebAssembly.instantiate(await compile(name), { base: exports as WebAssembly.ModuleImports });
     });
-  }
-
-  private async link(name: string): Promise<unknown> {
-    return WebAssembly.instantiate(await this.compile(name), { base: this.exports as WebAssembly.ModuleImports });
   }
 }

@@ -98,7 +98,13 @@ async function open({ name, devices, rest }: Started, files: ModelFiles, options
   if (!remote) return new EngineHandler(await openHere(devices, files, forEngine, log), cpuName, options, log);
   await startThreads(remote.worker, log);
   const engine = await remote.worker.open(remote.model, files, forEngine);
-  return new EngineHandler(engine, cpuName, options, log, reopenHere.bind(null, devices.configs, files, forEngine, log));
+  return new EngineHandler(
+    engine,
+    cpuName,
+    options,
+    log,
+    reopenHere.bind(null, devices.configs, files, forEngine, log),
+  );
 }
 
 /** Each is tried at most once for a model, under whichever of its names comes first. */

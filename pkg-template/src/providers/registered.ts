@@ -23,7 +23,15 @@ function adapt(handler: InferenceSessionHandler, name: string): Handler {
     nodes: (handler.nodes ?? []).map((node) => ({ provider: name, ...node })),
     hasDevices: false,
     // A backend has no way to tell these.
-    metadata: { producerName: '', producerVersion: '', graphName: '', domain: '', description: '', version: 0, customMetadata: {} },
+    metadata: {
+      producerName: '',
+      producerVersion: '',
+      graphName: '',
+      domain: '',
+      description: '',
+      version: 0,
+      customMetadata: {},
+    },
     memoryUsage: async () => ({ wasm: 0, device: 0 }),
 
     async run({ feeds, fetches, targets, options }: Run) {

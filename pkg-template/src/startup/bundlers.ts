@@ -48,17 +48,39 @@ export function placesOf(name: string, url: () => URL): string[] {
   return (installedAs ? [installedAs] : INSTALLED_AS).map((as) => href.replace(VITE_CACHE, `/${as}/`));
 }
 
-export async function compileFirst(name: string, places: string[], signal?: AbortSignal): Promise<WebAssembly.Module> {
-  let cause: unknown;
+/** What `read` gives for the first place where it works. Otherwise its first failure. */
+export async function firstOf<T>(
+  places: string[],
+  read: (place: string) => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  let failure: unknown;
   for (const place of places) {
     try {
-      const module = await compileFile(place, signal);
-      installedAs = INSTALLED_AS.find((as) => place.includes(`/${as}/${name}`));
-      return module;
+      return await read(place);
     } catch (error) {
       signal?.throwIfAborted();
-      cause ??= error;
+      failure ??= error;
     }
   }
-  throw new Error(`${cause ? messageOf(cause) : `Could not find ${name}`}. ${ADVICE}`, { cause });
+  throw failure;
+}
+
+/** `check` throws for a file that is not the one wanted. */
+export function compileFirst(
+  name: string,
+  places: string[],
+  signal?: AbortSignal,
+  check?: (module: WebAssembly.Module, place: string) => void,
+): Promise<WebAssembly.Module> {
+  const compile = async (place: string) => {
+    const module = await compileFile(place, signal);
+    check?.(module, place);
+    installedAs = INSTALLED_AS.find((as) => place.includes(`/${as}/${name}`)) ?? installedAs;
+    return module;
+  };
+  return firstOf(places, compile, signal).catch((cause: unknown) => {
+    signal?.throwIfAborted();
+    throw new Error(`${cause ? messageOf(cause) : `Could not find ${name}`}. ${ADVICE}`, { cause });
+  });
 }

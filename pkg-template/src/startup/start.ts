@@ -1,10 +1,11 @@
 // Finding, compiling and starting the wasm, once for the page. A start that fails is forgotten, so it can be retried.
 import { checkAttached, checkChoice, messageOf, show, wrong } from '../support/checks.js';
 import { Core } from '../engine/core.js';
+import { oncePerPart } from '../engine/parts.js';
 import { env } from './env.js';
-import { compileBytes, compileFile, isInMemory, isNode, viewOf } from '../loading/files.js';
+import { compileBytes, isInMemory, isNode, viewOf } from '../loading/files.js';
 import { pageLog } from '../support/log.js';
-import { compileOwn, configuredFile, findScript } from './package-files.js';
+import { compileConfigured, compileOwn, configuredFile, findPart, findScript } from './package-files.js';
 import { untilAborted } from '../support/waiting.js';
 import { canHaveThreads } from '../workers/spawn.js';
 
@@ -30,13 +31,16 @@ function chooseInstructions(): 'relaxed' | 'simd' {
 async function instantiate(module: WebAssembly.Module): Promise<Core> {
   const isOurs = WebAssembly.Module.exports(module).some(({ name }) => name === 'checkSessionOptions');
   if (!isOurs) throw new Error("it is not Weft's binary");
-  return Core.instantiate(module);
+  return Core.instantiate(
+    module,
+    oncePerPart((part) => withinInitTimeout((signal) => findPart(module, part, signal))),
+  );
 }
 
 async function load(signal: AbortSignal): Promise<Core> {
   const instructions = chooseInstructions();
   const build = canHaveThreads() && env.wasm.numThreads !== 1 ? (`${instructions}-threads` as const) : instructions;
-  const name = `weft-${build}.wasm` as const;
+  const name = `weft-${build}.base.wasm` as const;
   const passOver = (setting: string) => (error: unknown) => {
     signal.throwIfAborted();
     pageLog.warn(`Passing over env.wasm.${setting} for the package's own ${name}: ${messageOf(error)}`);
@@ -56,7 +60,7 @@ async function load(signal: AbortSignal): Promise<Core> {
     pageLog.info(`Passing over env.wasm.wasmPaths, which leads to onnxruntime-web's files.`);
   } else if (file) {
     pageLog.verbose(`Loading ${show(String(file.address))}`);
-    const compiling = compileFile(file.address, signal);
+    const compiling = compileConfigured(file, signal);
     // A folder may hold only another runtime's files, but a file that was named has to exist.
     if (file.isNamed) await compiling;
     const core = await compiling.then(instantiate).catch(passOver('wasmPaths'));
@@ -69,7 +73,7 @@ async function load(signal: AbortSignal): Promise<Core> {
     // Shared memory is reserved whole, which a phone may refuse.
     if (build === instructions || !(error instanceof RangeError)) throw error;
     pageLog.warn(`Going on without threads: ${messageOf(error)}`);
-    return instantiate(await compileOwn(`weft-${instructions}.wasm`, signal));
+    return instantiate(await compileOwn(`weft-${instructions}.base.wasm`, signal));
   });
 }
 

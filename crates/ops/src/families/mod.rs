@@ -18,7 +18,6 @@ pub(crate) const EVERYDAY: &[&[Operator]] = &[
     basic::activation::OPERATORS,
     basic::arithmetic::OPERATORS,
     basic::cast::OPERATORS,
-    basic::einsum::OPERATORS,
     basic::indexing::OPERATORS,
     basic::layout::OPERATORS,
     basic::random::OPERATORS,
@@ -27,8 +26,6 @@ pub(crate) const EVERYDAY: &[&[Operator]] = &[
     basic::shape::OPERATORS,
     constant::OPERATORS,
     control::OPERATORS,
-    network::activation::OPERATORS,
-    network::attention::OPERATORS,
     network::conv::OPERATORS,
     network::norm::OPERATORS,
     network::pool::OPERATORS,
@@ -36,7 +33,6 @@ pub(crate) const EVERYDAY: &[&[Operator]] = &[
     network::quantize::OPERATORS,
     network::recurrent::OPERATORS,
     network::resize::OPERATORS,
-    network::rotary::OPERATORS,
     network::softmax::OPERATORS,
 ];
 
@@ -44,6 +40,7 @@ pub(crate) const EVERYDAY: &[&[Operator]] = &[
 pub(crate) static PART_OPERATORS: &[&[Operator]] = &[
     // One line for each file.
     basic::determinant::OPERATORS,
+    basic::einsum::OPERATORS,
     basic::signal::OPERATORS,
     basic::text::OPERATORS,
     classical::features::OPERATORS,
@@ -61,11 +58,14 @@ pub(crate) static PART_OPERATORS: &[&[Operator]] = &[
     contrib::integer::OPERATORS,
     contrib::lstm::OPERATORS,
     contrib::qlinear::OPERATORS,
+    network::activation::OPERATORS,
+    network::attention::OPERATORS,
     network::detection::OPERATORS,
     network::gguf::OPERATORS,
     network::grid_sample::OPERATORS,
     network::linear_attention::OPERATORS,
     network::packing::OPERATORS,
+    network::rotary::OPERATORS,
     network::sampling::OPERATORS,
     scan::OPERATORS,
     sequence::OPERATORS,
