@@ -51,7 +51,7 @@ async function clippy() {
   if (!full) return;
   // Only the kernels have code that differs without relaxed SIMD.
   const env = cargoEnvironment(VARIANTS.simd);
-  await run('cargo', ['clippy', '--package', 'weft-cpu', '--target', WASM_TARGET, ...DENY_WARNINGS], { env });
+  await run('cargo', ['clippy', '--package', 'weft-kernels', '--target', WASM_TARGET, ...DENY_WARNINGS], { env });
   await cargo('clippy', ...TRACT, '--target', WASM_TARGET, ...DENY_WARNINGS);
 }
 

@@ -4,6 +4,7 @@ interface MLTensor {
 }
 
 interface MLContext {
+  readonly lost: Promise<unknown>;
   createTensor(descriptor: {
     dataType: string;
     shape: number[];

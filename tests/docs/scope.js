@@ -8,6 +8,7 @@ export async function runSample(code, folder, provider) {
   Object.assign(globalThis, {
     ...ort,
     url: 'model.onnx',
+    token: 'example',
     session: await ort.InferenceSession.create(`${folder}/classifier.onnx`, { executionProviders: [provider] }),
     feeds: { pixels: zeros(1, 3, 8, 8) },
     preallocated: zeros(1, 10),

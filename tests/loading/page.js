@@ -16,3 +16,17 @@ export const places = async (source, options) => placesOf(await ort.InferenceSes
 export const providers = (session) => session.placement.map(({ provider }) => provider);
 export const cached = async (name = 'weft-onnx-1') =>
   (await (await caches.open(name)).keys()).map(({ url }) => url.replace(/^.*?\/\/[^/]*/, '')).sort();
+
+/** A list that grows by a weak reference to each memory that an instance exports. */
+export function watchMemories() {
+  const memories = [];
+  const note = (item) => item instanceof WebAssembly.Memory && memories.push(new WeakRef(item));
+  const { get } = Object.getOwnPropertyDescriptor(WebAssembly.Instance.prototype, 'exports');
+  Object.defineProperty(WebAssembly.Instance.prototype, 'exports', {
+    get() {
+      Object.values(get.call(this)).forEach(note);
+      return get.call(this);
+    },
+  });
+  return memories;
+}

@@ -77,6 +77,7 @@ for (const settings of [{ numThreads: 1 }, { numThreads: 2 }, { numThreads: 2, p
     const seen = await page.evaluate(
       async (url, settings) => {
         Object.assign(ort.env.wasm, settings);
+        globalThis.memories = tools.watchMemories();
         globalThis.workers = new Set();
         globalThis.Worker = class extends Worker {
           constructor(...args) {
@@ -102,12 +103,9 @@ for (const settings of [{ numThreads: 1 }, { numThreads: 2 }, { numThreads: 2, p
     );
     const errors = ['Weft was shut down.', 'The session is released.'];
     assert.deepEqual(seen, { hadWorkers: settings.numThreads > 1, workers: 0, errors, last: 3 });
-    const memories = await page.queryObjects(await page.evaluateHandle(() => WebAssembly.Memory.prototype));
-    const sizes = await memories.evaluate((all) => all.map((memory) => memory.buffer.byteLength));
-    assert.deepEqual(
-      sizes.filter((size) => size > WEIGHT_BYTES),
-      [],
-    );
+    await (await page.createCDPSession()).send('HeapProfiler.collectGarbage');
+    const sizes = await page.evaluate(() => globalThis.memories.map((held) => held.deref()?.buffer.byteLength ?? 0));
+    assert.ok((settings.proxy || sizes.length > 0) && Math.max(...sizes) < WEIGHT_BYTES, `memories of ${sizes} bytes`);
     assert.equal(await page.evaluate((url) => tools.places(url), `${FIXTURES}/whole-2.onnx`), 2);
   });
 }

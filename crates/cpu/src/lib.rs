@@ -1,14 +1,13 @@
 //! The SIMD CPU backend.
 //!
 //! A [`Segment`] packs its weights at load. For each set of input shapes, `lower` turns its nodes into a flat list of
-//! steps over strided views, `arena` gives their buffers places, and `plan` runs the steps, which call `kernel`.
+//! steps over strided views, `arena` gives their buffers places, and `plan` runs the steps, which call the kernels.
 
 #![cfg_attr(target_feature = "atomics", feature(stdarch_wasm_atomic_wait))]
 
 mod arena;
 mod cache;
 mod constants;
-mod kernel;
 mod lower;
 mod packing;
 mod plan;
@@ -18,7 +17,6 @@ mod segment;
 mod split;
 #[cfg(test)]
 mod tests;
-mod view;
 mod workspace;
 
 pub use cache::Cache;

@@ -1,16 +1,16 @@
 //! Which inputs a kernel wants in a layout of its own. Constants are packed once, at load, and other values by a step.
 
-use crate::kernel::compact::{Code, Matrix};
-use crate::kernel::copy::Copy;
-use crate::kernel::depthwise::CHANNEL_GROUP;
-use crate::kernel::gemm::Arithmetic;
-use crate::kernel::integer::{ByteMatrix, Encoding, MAX_FLOAT_TERMS, outliers};
-use crate::kernel::pack::Packer;
-use crate::kernel::winograd::{POINTS, transform_weights};
-use crate::plan::{typed, typed_mut};
 use crate::planner::{Planner, Task};
-use crate::view::View;
 use weft_graph::{DType, Dim, Fact, Prim, Result};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::compact::{Code, Matrix};
+use weft_kernels::copy::Copy;
+use weft_kernels::depthwise::CHANNEL_GROUP;
+use weft_kernels::gemm::Arithmetic;
+use weft_kernels::integer::{ByteMatrix, Encoding, MAX_FLOAT_TERMS, outliers};
+use weft_kernels::pack::Packer;
+use weft_kernels::view::View;
+use weft_kernels::winograd::{POINTS, transform_weights};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Packing {

@@ -2,10 +2,10 @@
 
 use crate::workspace::Lease;
 use crate::{Cache, Workspace};
-use bytemuck::Pod;
 use std::ops::Range;
 use std::rc::Rc;
 use weft_graph::{Context, DType, Datum, Operand, Result, Tensor};
+use weft_kernels::bytes::typed_mut;
 
 /// Roughly a millisecond of work, in floating-point operations.
 const WORK_BETWEEN_PAUSES: f64 = 3e7;
@@ -17,15 +17,6 @@ pub struct Io<'a> {
     pub reads: &'a [&'a [u8]],
     pub output: &'a mut [u8],
     pub scratch: &'a mut [f32],
-}
-
-pub fn typed<T: Pod>(bytes: &[u8]) -> &[T] {
-    bytemuck::cast_slice(&bytes[..bytes.len() / size_of::<T>() * size_of::<T>()])
-}
-
-pub fn typed_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
-    let whole = bytes.len() / size_of::<T>() * size_of::<T>();
-    bytemuck::cast_slice_mut(&mut bytes[..whole])
 }
 
 pub type Kernel = Rc<dyn Fn(Io) -> Result<()>>;

@@ -1,12 +1,12 @@
 //! Collects a plan's steps, then gives their buffers places.
 
 use crate::arena::Arena;
-use crate::kernel::copy::Copy;
 use crate::plan::{Access, Append, Io, Kernel, Location, Plan, Step, WORK_PER_BYTE};
 use crate::split::{Grain, PartKernel, Split};
-use crate::view::{Place, View};
 use std::rc::Rc;
 use weft_graph::{DType, Datum, Operand, Result, Tensor, checked_count};
+use weft_kernels::copy::Copy;
+use weft_kernels::view::{Place, View};
 
 /// What a step needs beside its kernel.
 pub struct Task<'a> {

@@ -118,7 +118,8 @@ export const vector = (items) => join([number(items.length), ...items]);
  * @returns {Section[]}
  */
 export function readSections(wasm) {
-  const [reader, sections] = [new Reader(wasm.subarray(HEADER.length)), []];
+  const reader = new Reader(wasm.subarray(HEADER.length));
+  const sections = [];
   while (!reader.isDone) {
     const [id, inside] = [reader.byte(), new Reader(reader.sized())];
     const name = id === SECTION.custom ? inside.name() : undefined;

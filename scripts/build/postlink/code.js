@@ -94,7 +94,8 @@ export const readLocals = (reader) => reader.vector(() => ({ count: reader.numbe
  * @returns {(Span & { code: number })[]}
  */
 export function findInstructions(body, isWanted) {
-  const [reader, found] = [new Reader(body), []];
+  const reader = new Reader(body);
+  const found = [];
   readLocals(reader);
   while (!reader.isDone) {
     const [start, opcode] = [reader.at, reader.byte()];

@@ -2,9 +2,9 @@
 
 const WINDOW = 28_000;
 /** Functions are compared by their runs of this many bytes. */
-const RUN = +(process.env.RUN ?? 6);
+const RUN = 6;
 /** A run that more functions have is in any window, and says nothing. */
-const MAX_OWNERS = +(process.env.MO ?? 64);
+const MAX_OWNERS = 64;
 
 /** @param {Buffer} body */
 function runsOf(body) {
@@ -35,8 +35,6 @@ export function orderForGzip(bodies) {
     }),
   );
   const scores = new Float64Array(bodies.length);
-  const P = +(process.env.P ?? 1),
-    W = +(process.env.W ?? 0.5);
   /** @type {(index: number, step: 1 | -1) => void} */
   const slide = (index, step) => {
     for (const entry of entries[index]) {
@@ -44,11 +42,11 @@ export function orderForGzip(bodies) {
       const was = entry.inWindow > 0;
       entry.inWindow += step;
       if (owners.length > MAX_OWNERS || was === entry.inWindow > 0) continue;
-      const weight = step / owners.length ** W;
+      const weight = step / Math.sqrt(owners.length);
       for (const owner of owners) scores[owner] += weight;
     }
   };
-  const sizes = bodies.map(({ length }) => (length + 16) ** P);
+  const sizes = bodies.map(({ length }) => length + 16);
   const [order, left] = [/** @type {number[]} */ ([]), new Set(bodies.keys())];
   for (let [oldest, filled] = [0, 0]; left.size;) {
     let best = -1;
@@ -56,7 +54,7 @@ export function orderForGzip(bodies) {
     left.delete(best);
     order.push(best);
     slide(best, 1);
-    for (filled += bodies[best].length; filled > +(process.env.WIN ?? WINDOW) && oldest < order.length - 1; oldest++) {
+    for (filled += bodies[best].length; filled > WINDOW && oldest < order.length - 1; oldest++) {
       slide(order[oldest], -1);
       filled -= bodies[order[oldest]].length;
     }

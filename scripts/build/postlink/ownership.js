@@ -7,8 +7,8 @@ import { entriesOf, reach, readModule } from './module.js';
 
 const DOOR = /\dPART_([A-Z]+)/;
 
-/** Helper threads have no parts, and run whatever closures the kernels' crate hands them. */
-const ON_EVERY_THREAD = /weft_cpu/;
+/** Helper threads have no parts, and run whatever closures the CPU backend hands them. */
+const ON_EVERY_THREAD = /weft_(cpu|kernels)/;
 
 // From the tool conventions' Linking.md.
 const [FUNCTION, DATA, SECTION_SYMBOL] = [0, 1, 3];

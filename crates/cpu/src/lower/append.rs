@@ -6,9 +6,9 @@ use super::scatter::Scatter;
 use crate::cache::capacity;
 use crate::plan::Append;
 use crate::planner::Task;
-use crate::view::{Place, View};
 use std::rc::Rc;
 use weft_graph::{Prim, Result, checked_count, geometry};
+use weft_kernels::view::{Place, View};
 
 impl Lowering<'_> {
     /// The node's result in a [`crate::Cache`], if it only lengthens one axis of its past.

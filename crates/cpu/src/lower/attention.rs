@@ -3,18 +3,17 @@
 
 use super::Lowering;
 use super::product::{FEW_ROWS, row_times};
-use crate::kernel::convert;
-use crate::kernel::gemm::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
-use crate::kernel::gemv::{self, Lines};
-use crate::kernel::pack::Packer;
-use crate::kernel::rows;
-use crate::kernel::simd::Vector;
-use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{Axes, View, pick};
 use std::ops::Range;
 use weft_graph::{Attention, DType, Node, Result};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::convert;
+use weft_kernels::gemm::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
+use weft_kernels::gemv::{self, Lines};
+use weft_kernels::pack::Packer;
+use weft_kernels::rows;
+use weft_kernels::view::{Axes, View, pick};
 
 const MAX_QUERIES: usize = 4 * ROW_GROUP;
 
@@ -227,7 +226,7 @@ impl Kernel {
                     let mask =
                         mask.map(|(mask, buffer)| mask.row(buffer, mask.row_start(head, query), own.clone(), spare));
                     let sink = sinks.map(|(sinks, buffer)| typed::<f32>(buffer)[sinks.row_start(head, query)]);
-                    *total = weigh(&mut scores[own.clone()], mask, sink, options);
+                    *total = rows::weigh(&mut scores[own.clone()], mask, sink, options);
                     convert::fill(&mut scores[span.start..own.start], 0.0);
                     convert::fill(&mut scores[own.end..span.end], 0.0);
                 }
@@ -288,7 +287,8 @@ impl Lowering<'_> {
         let shape = &pick(shape, &swap);
         let (batch, queries, width) = (&shape[..rank - 2], shape[rank - 2], shape[rank - 1]);
         let q = per_query(self.planner.dense_from(&q, q.rank() - 1)?, depth);
-        let k = self.right_side(&k.permuted(&crate::view::with_last(k.rank() - 2, k.rank())), batch, is_packed, 1)?;
+        let k =
+            self.right_side(&k.permuted(&weft_kernels::view::with_last(k.rank() - 2, k.rank())), batch, is_packed, 1)?;
         let v = self.right_side(&v, batch, is_packed, 0)?;
 
         // Stored like the queries, so that merging the heads again is free.
@@ -315,33 +315,4 @@ impl Lowering<'_> {
             .unpermuted(&order)
             .permuted(&swap))
     }
-}
-
-/// Turns one query's scores into weights, and gives the total that they have yet to be divided by.
-fn weigh(scores: &mut [f32], mask: Option<&[f32]>, sink: Option<f32>, options: &Attention) -> f32 {
-    // The scale is applied by the first loop that can take it.
-    let mut factor = options.scale;
-    if options.softcap != 0.0 {
-        rows::softcap(scores, factor / options.softcap, options.softcap);
-        factor = 1.0;
-    }
-    if let Some(mask) = mask {
-        let scale = Vector::splat(factor);
-        rows::zip(mask, scores, move |mask, score| score.mul_add(scale, mask));
-        factor = 1.0;
-    } else if factor <= 0.0 || sink.is_some() && factor != 1.0 {
-        rows::scale(scores, factor);
-        factor = 1.0;
-    }
-    let mut sink = [sink.unwrap_or(f32::NEG_INFINITY)];
-    let largest = rows::largest(scores).max(sink[0]);
-    if options.zero_masked_rows
-        && largest == f32::NEG_INFINITY
-        && !scores.iter().chain(&sink).any(|score| score.is_nan())
-    {
-        convert::fill(scores, 0.0);
-        return 1.0;
-    }
-    let total = rows::exponentiate(scores, largest, factor);
-    if options.has_sinks { total + rows::exponentiate(&mut sink, largest, factor) } else { total }
 }

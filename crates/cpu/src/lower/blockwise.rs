@@ -2,15 +2,15 @@
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::blockwise::{Blocks, Layout, STRETCH};
-use crate::kernel::gemm::{Columns, MAX_BLOCK, ROW_GROUP, Rows, multiply};
-use crate::kernel::q4::{BlockQ8, PANEL, PanelBlock, Q8_BLOCK, Sums, round_row};
-use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::View;
 use std::ops::Range;
 use weft_graph::{DType, Node, Result, try_collect};
+use weft_kernels::blockwise::{Blocks, Layout, STRETCH};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::gemm::{Columns, MAX_BLOCK, ROW_GROUP, Rows, multiply};
+use weft_kernels::q4::{BlockQ8, PANEL, PanelBlock, Q8_BLOCK, Sums, round_row};
+use weft_kernels::view::View;
 
 /// From this many rows, expanding the weights to floats repays its cost.
 const MANY_ROWS: usize = 16;

@@ -6,11 +6,11 @@
 
 use super::Lowering;
 use super::elementwise::Finish;
-use crate::kernel::codes::{Adder, LANES, Requantizer, Rounding, look_up};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{View, pick};
 use weft_graph::{Binary, DType, Node, Prim, Result, Tensor, Term, Unary, reference};
+use weft_kernels::codes::{Adder, LANES, Requantizer, Rounding, look_up};
+use weft_kernels::view::{View, pick};
 
 /// Fewer elements do not repay the analysis.
 const MIN_COUNT: usize = 1024;

@@ -2,13 +2,13 @@
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::compact::Matrix;
-use crate::kernel::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
-use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::View;
 use weft_graph::{DType, Result, try_collect};
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::compact::Matrix;
+use weft_kernels::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
+use weft_kernels::view::View;
 
 impl Lowering<'_> {
     pub(super) fn compact_matmul(&mut self, index: usize, matrix: Matrix, shape: &[usize]) -> Result<View> {

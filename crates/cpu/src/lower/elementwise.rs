@@ -1,13 +1,13 @@
 //! `Map`, as a step of its own or as the epilogue of the step before it.
 
 use super::Lowering;
-use crate::kernel::lanes::GRANULE;
-use crate::kernel::map::Map;
-use crate::kernel::program::Program;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{Place, View, pick};
 use weft_graph::{DType, Expr, Node, Prim, Result, Term, ensure};
+use weft_kernels::lanes::GRANULE;
+use weft_kernels::map::Map;
+use weft_kernels::program::Program;
+use weft_kernels::view::{Place, View, pick};
 
 /// Called by a kernel on each finished stretch of its output, with the number of the stretch's first element.
 pub type Finish<'a> = &'a mut dyn FnMut(&mut [f32], usize);

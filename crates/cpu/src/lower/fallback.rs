@@ -2,8 +2,8 @@
 
 use super::Lowering;
 use crate::planner::Task;
-use crate::view::View;
 use weft_graph::{DType, Node, Result, Tensor, checked_count, reference};
+use weft_kernels::view::View;
 
 enum Operand {
     Constant(Tensor),

@@ -3,14 +3,14 @@
 
 use super::Lowering;
 use super::blockwise::Operands;
-use crate::kernel::blockwise::{Layout, STRETCH};
-use crate::kernel::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
-use crate::kernel::q4::Sums;
-use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::View;
 use weft_graph::{BlockFormat, DType, Result, Tensor, geometry, try_collect};
+use weft_kernels::blockwise::{Layout, STRETCH};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
+use weft_kernels::q4::Sums;
+use weft_kernels::view::View;
 
 /// An entry of each of three lists.
 type Route = [u32; 3];

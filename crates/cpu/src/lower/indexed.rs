@@ -1,11 +1,11 @@
 //! The gathers and scatters that have an index, or a tuple of them, for each element or slice.
 
 use super::Lowering;
-use crate::kernel::copy::Copy;
-use crate::kernel::indexed::{self, Indices};
 use crate::planner::Task;
-use crate::view::{Axes, View};
 use weft_graph::{Binary, DType, Node, Prim, Result, geometry};
+use weft_kernels::copy::Copy;
+use weft_kernels::indexed::{self, Indices};
+use weft_kernels::view::{Axes, View};
 
 /// Places that are worked out before their elements move.
 const BLOCK: usize = 512;

@@ -1,12 +1,12 @@
 //! Primitives that move data. Each keeps its input's order in memory, so that a channels-last tensor stays so.
 
 use super::Lowering;
-use crate::kernel::copy::Copy;
-use crate::kernel::indexed::{self, Indices, checked_index};
-use crate::plan::typed;
 use crate::planner::Task;
-use crate::view::{View, pick};
 use weft_graph::{DType, Node, PadMode, Result, Tensor, geometry, try_collect};
+use weft_kernels::bytes::typed;
+use weft_kernels::copy::Copy;
+use weft_kernels::indexed::{self, Indices, checked_index};
+use weft_kernels::view::{View, pick};
 
 impl Lowering<'_> {
     pub(super) fn slice(&mut self, node: &Node) -> Result<View> {

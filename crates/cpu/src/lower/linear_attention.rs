@@ -2,68 +2,12 @@
 //! the state of each token if that is wanted.
 
 use super::Lowering;
-use crate::kernel::linear_attention::{Line, STRIP, advance, load, load_strip, recall, store, store_strip};
-use crate::kernel::rows::times_rows;
-use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::View;
 use weft_graph::{DType, Node, Result, checked_count};
-
-/// The node's inputs, each with a dense last axis, and their sizes.
-struct Recurrence {
-    views: Vec<View>,
-    length: usize,
-    heads: usize,
-    depth: usize,
-    width: usize,
-    /// The output heads of each state.
-    readers: usize,
-}
-
-impl Recurrence {
-    /// The vector of one input that `head`, of `heads`, reads at a token.
-    fn vector<'a>(&self, reads: &[&'a [u8]], input: usize, [item, token, head, heads]: [usize; 4]) -> &'a [f32] {
-        let View { shape, strides, .. } = &self.views[input];
-        let start = item * strides[0] + token * strides[1] + head / (heads / shape[2]) * strides[2];
-        &self.views[input].floats(reads[input])[start..][..shape.get(3).copied().unwrap_or(1)]
-    }
-
-    fn head(&self, index: usize, reads: &[&[u8]], scratch: &mut [f32], output: &mut [f32]) {
-        let Recurrence { length, heads, depth, width, readers, .. } = *self;
-        let (item, head, area) = (index / heads, index % heads, depth * width);
-        let (last, rest) = output.split_at_mut(area);
-        let (y, history) = rest.split_at_mut(length * readers * width);
-        let (strip, spread) = scratch.split_at_mut(depth * STRIP);
-        let strip: &mut [Line] = bytemuck::cast_slice_mut(strip);
-        for first in (0..width).step_by(STRIP) {
-            load_strip(&self.views[3].floats(reads[3])[index * area..], width, first, strip);
-            for (token, y) in y.chunks_exact_mut(readers * width).enumerate() {
-                let now = |input| self.vector(reads, input, [item, token, head, heads]);
-                let query = |reader| self.vector(reads, 0, [item, token, head * readers + reader, heads * readers]);
-                let (key, mut update, mut decay) = (now(1), load(&now(2)[first..]), now(4));
-                if let [factor] = *decay {
-                    spread[..depth].fill(factor);
-                    decay = spread;
-                }
-                if self.views.len() > 5 {
-                    let (beta, recalled) = (now(5)[0], recall(strip, decay, key));
-                    let pairs = update.as_flattened_mut().iter_mut().zip(recalled.as_flattened());
-                    pairs.for_each(|(value, recalled)| *value = beta * (*value - recalled));
-                }
-                store(&advance(strip, decay, key, &update, query(0)), &mut y[first..width]);
-                for reader in 1..readers {
-                    let target = &mut y[reader * width..][first..width.min(first + STRIP)];
-                    times_rows(query(reader), bytemuck::cast_slice(strip), STRIP, target);
-                }
-                if !history.is_empty() {
-                    store_strip(strip, width, first, &mut history[token * area..]);
-                }
-            }
-            store_strip(strip, width, first, last);
-        }
-    }
-}
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::linear_attention::{Recurrence, STRIP};
+use weft_kernels::view::View;
 
 impl Lowering<'_> {
     pub(super) fn linear_attention(&mut self, node: &Node) -> Result<Vec<View>> {

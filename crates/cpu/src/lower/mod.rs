@@ -20,21 +20,23 @@ mod resize;
 mod scatter;
 mod slabs;
 mod statistics;
+mod tapwise;
 mod transposed;
 mod window;
 mod winograd;
+mod winograd_line;
 
 use crate::packing::Packing;
 use crate::plan::Plan;
 use crate::planner::{Mark, Planner};
 use crate::pool::POOL;
 use crate::segment::Notes;
-use crate::view::{Place, View};
 use slabs::Slabs;
 use std::borrow::Cow;
 use weft_graph::{
     Context, DType, Datum, Fact, Graph, Node, Operand, Prim, Result, Specialized, Tensor, Value, geometry,
 };
+use weft_kernels::view::{Place, View};
 
 /// Whether the step of `node` can also do `follower`, which alone reads its result, while that is in cache.
 pub fn takes_epilogue(node: &Node, follower: &Node) -> bool {
@@ -292,6 +294,8 @@ impl<'a> Lowering<'a> {
             _ if let Some(joined) = self.in_slabs(index)? => Some(joined),
             (_, Some(Packing::Compact(matrix))) => Some(self.compact_matmul(index, matrix, shape)?),
             (_, Some(Packing::Matrix(arithmetic))) => Some(self.matmul(index, arithmetic, shape)?),
+            (_, Some(Packing::Conv { .. })) if is_float && let Some(y) = self.winograd_line(index, shape)? => Some(y),
+            (_, Some(Packing::Conv { .. })) if is_float && let Some(y) = self.tapwise_conv(index, shape)? => Some(y),
             (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Conv { arithmetic, groups })) => {
                 Some(self.conv(index, window, groups, arithmetic, shape)?)
             }

@@ -2,16 +2,16 @@
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::gemm::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
-use crate::kernel::indirection::{Indirection, Needs, every_position};
-use crate::kernel::integer::{ByteMatrix, Centered, Encoding};
-use crate::kernel::pack::packed_bytes;
-use crate::kernel::rows;
-use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{Axes, Place, View};
 use weft_graph::{DType, Node, Result, Sweep};
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::gemm::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
+use weft_kernels::indirection::{Indirection, Needs, every_position};
+use weft_kernels::integer::{ByteMatrix, Centered, Encoding};
+use weft_kernels::pack::packed_bytes;
+use weft_kernels::rows;
+use weft_kernels::view::{Axes, Place, View};
 
 /// Up to this many rows, a product reads a matrix that is not packed where it lies.
 pub const FEW_ROWS: usize = 2;

@@ -1,17 +1,14 @@
 //! `ArgReduce` and `TopK`, for int32 and the types that a float holds.
 
 use super::Lowering;
-use crate::kernel::convert::{fill, is_exact};
-use crate::kernel::ranking::{self, Order};
-use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{View, pick, with_last};
 use bytemuck::{cast_slice_mut, must_cast_slice_mut};
 use weft_graph::{DType, Node, Result, geometry};
-
-/// Keys that are made at a time, unless a line is longer.
-const STRETCH: usize = 1024;
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::convert::is_exact;
+use weft_kernels::ranking::{self, Order, STRETCH, best_of_columns};
+use weft_kernels::view::{View, pick, with_last};
 
 pub fn is_ranked(dtype: DType) -> bool {
     is_exact(dtype) || dtype == DType::I32
@@ -87,21 +84,5 @@ impl Lowering<'_> {
         let view = |dtype, offset| View { offset, ..View::dense(whole.place, dtype, &pick(shape, &order)) };
         let values = self.cast(&view(dtype, 2 * total).unpermuted(&order), self.fact(node.outputs[0]).dtype)?;
         Ok(vec![values, view(DType::I64, 0).unpermuted(&order)])
-    }
-}
-
-/// `plane` has a column for each of `positions`.
-fn best_of_columns(ranking: Order, plane: &[f32], last: bool, scratch: &mut [i32], positions: &mut [i64]) {
-    let (inner, (keys, rest)) = (positions.len(), scratch.split_at_mut(STRETCH));
-    let (bests, rows) = rest.split_at_mut(STRETCH);
-    for (first, positions) in (0..inner).step_by(STRETCH).zip(positions.chunks_mut(STRETCH)) {
-        let padded = positions.len().next_multiple_of(4);
-        fill(must_cast_slice_mut(&mut rows[..padded]), 0.0);
-        ranking.keys(&plane[first..][..positions.len()], bests);
-        for (row, elements) in plane.chunks(inner).enumerate().skip(1) {
-            ranking.keys(&elements[first..][..positions.len()], keys);
-            ranking::improve(keys[..padded].as_chunks().0, row, last, bests.as_chunks_mut().0, rows.as_chunks_mut().0);
-        }
-        positions.iter_mut().zip(&*rows).for_each(|(position, &row)| *position = row.into());
     }
 }

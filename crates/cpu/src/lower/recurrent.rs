@@ -2,21 +2,14 @@
 
 use super::Lowering;
 use super::product::{Extras, Product};
-use crate::kernel::gemm::{Arithmetic, Columns, Rows, multiply};
-use crate::kernel::indirection::every_position;
-use crate::kernel::lanes::{GRANULE, apply};
-use crate::kernel::rows::add_to;
-use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
-use crate::view::{Axes, View};
-use weft_graph::{Cell, Prim, Result, Unary, ensure, try_collect};
-
-struct Layer {
-    cell: Cell,
-    activations: Vec<Unary>,
-    clip: Option<f32>,
-    hidden: usize,
-}
+use weft_graph::{Cell, Prim, Result, ensure, try_collect};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::cells::{GateSums, Layer};
+use weft_kernels::gemm::{Arithmetic, Columns, Rows, multiply};
+use weft_kernels::indirection::every_position;
+use weft_kernels::lanes::GRANULE;
+use weft_kernels::view::{Axes, View};
 
 impl Lowering<'_> {
     pub(super) fn recurrent(&mut self, index: usize) -> Result<Vec<View>> {
@@ -112,97 +105,4 @@ fn sequence_lengths(view: &View, buffer: &[u8], steps: usize) -> Result<Vec<usiz
         ensure!((0..=steps as i64).contains(length), "sequence_lens has {length}, but there are {steps} steps");
     }
     try_collect(lengths.into_iter().map(|length| length as usize))
-}
-
-/// The two products of one step of one sequence, gate after gate.
-#[derive(Clone, Copy)]
-struct GateSums<'a> {
-    input: &'a [f32],
-    recalled: &'a [f32],
-}
-
-impl Layer {
-    fn part<'a>(&self, gates: &'a [f32], gate: usize) -> &'a [f32] {
-        &gates[gate * self.hidden..][..self.hidden]
-    }
-
-    /// Splits off room for one gate.
-    fn room<'a>(&self, work: &mut &'a mut [f32]) -> &'a mut [f32] {
-        work.split_off_mut(..self.hidden.next_multiple_of(GRANULE)).expect("there is room for five gates")
-    }
-
-    fn activate<'a>(&self, activation: usize, sums: &'a mut [f32]) -> &'a mut [f32] {
-        if let Some(limit) = self.clip {
-            sums.iter_mut().filter(|sum| sum.abs() > limit).for_each(|sum| *sum = limit.copysign(*sum));
-        }
-        sums[self.hidden..].fill(0.0);
-        apply(self.activations[activation], sums);
-        &mut sums[..self.hidden]
-    }
-
-    /// One gate's value. A peephole is its weights and the cell state.
-    fn gate<'a>(
-        &self,
-        step: GateSums,
-        gate: usize,
-        activation: usize,
-        peephole: Option<[&[f32]; 2]>,
-        mut work: &'a mut [f32],
-    ) -> &'a mut [f32] {
-        let sums = self.room(&mut work);
-        sums[..self.hidden].copy_from_slice(self.part(step.input, gate));
-        add_to(self.part(step.recalled, gate), sums);
-        if let Some([weights, cells]) = peephole {
-            sums.iter_mut()
-                .zip(self.part(weights, gate))
-                .zip(cells)
-                .for_each(|((sum, weight), cell)| *sum += weight * cell);
-        }
-        self.activate(activation, sums)
-    }
-
-    fn lstm(
-        &self,
-        step: GateSums,
-        input_forget: bool,
-        peepholes: &[f32],
-        h: &mut [f32],
-        c: &mut [f32],
-        mut work: &mut [f32],
-    ) {
-        let has_peepholes = !peepholes.is_empty();
-        let input = self.gate(step, 0, 0, has_peepholes.then_some([peepholes, c]), self.room(&mut work));
-        let forget = self.gate(step, 2, 0, has_peepholes.then_some([peepholes, c]), self.room(&mut work));
-        let candidate = self.gate(step, 3, 1, None, self.room(&mut work));
-        for (((cell, input), forget), candidate) in c.iter_mut().zip(&*input).zip(&*forget).zip(&*candidate) {
-            *cell = if input_forget { 1.0 - input } else { *forget } * *cell + input * candidate;
-        }
-        let squashed = self.room(&mut work);
-        squashed[..self.hidden].copy_from_slice(c);
-        squashed[self.hidden..].fill(0.0);
-        apply(self.activations[2], squashed);
-        let output = self.gate(step, 1, 0, has_peepholes.then_some([peepholes, c]), work);
-        h.iter_mut().zip(&*output).zip(&*squashed).for_each(|((state, gate), cell)| *state = gate * cell);
-    }
-
-    /// `recurrence` is given when the reset applies before the product, which must then be made again.
-    fn gru(&self, step: GateSums, recurrence: Option<Columns>, h: &mut [f32], mut work: &mut [f32]) {
-        let update = self.gate(step, 0, 0, None, self.room(&mut work));
-        let reset = self.gate(step, 1, 0, None, self.room(&mut work));
-        let candidate = self.room(&mut work);
-        let factors = if recurrence.is_some() { &*h } else { self.part(step.recalled, 2) };
-        reset.iter_mut().zip(factors).for_each(|(gate, factor)| *gate *= factor);
-        let recalled = match recurrence {
-            Some(recurrence) => {
-                multiply(Rows::plain(reset, &[0], self.hidden), recurrence, work, 0);
-                self.part(work, 2)
-            }
-            None => reset,
-        };
-        candidate[..self.hidden].copy_from_slice(self.part(step.input, 2));
-        add_to(recalled, candidate);
-        for ((state, update), candidate) in h.iter_mut().zip(&*update).zip(&*self.activate(1, candidate)) {
-            *state = (1.0 - update) * candidate + update * *state;
-        }
-    }
 }

@@ -1,29 +1,17 @@
 //! `Reduce` and `Accumulate`, on float32, and on integers and booleans by way of int64.
 
 use super::Lowering;
-use crate::kernel::convert::{self, fill, is_exact};
-use crate::kernel::rows;
-use crate::kernel::running::Running;
-use crate::kernel::simd::Vector;
-use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::View;
-use std::ops::Mul;
 use weft_graph::{Binary, DType, Node, Reduction, Result, geometry};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::convert::is_exact;
+use weft_kernels::reduce::{BREADTH, Planes};
+use weft_kernels::running::Running;
+use weft_kernels::view::View;
 
-/// Floats that are reduced abreast: enough to hide the cost of a call.
-const BREADTH: usize = 512;
 /// Rows up to this long are reduced many at a time, since the end of a row costs more than its elements.
 const SHORT_ROW: usize = 24;
-
-/// Planes of `length` rows by `inner` columns, each reduced to one row.
-#[derive(Clone, Copy)]
-struct Planes {
-    op: Reduction,
-    length: usize,
-    inner: usize,
-}
 
 impl Lowering<'_> {
     pub(super) fn reduce(&mut self, node: &Node, op: Reduction, shape: &[usize]) -> Result<View> {
@@ -67,8 +55,7 @@ impl Lowering<'_> {
                 }
             }
             if op == Reduction::Mean {
-                let count = Vector::splat(length as f32);
-                totals.chunks_mut(4).for_each(|four| (Vector::load_partial(four, 0.0) / count).store_partial(four));
+                planes.average(totals);
             }
         };
         let result = self.planner.shared_step(task, Grain { unit: inner, efficient_units: 1 }, Box::new(kernel))?;
@@ -102,79 +89,5 @@ impl Lowering<'_> {
         let grain = Grain { unit: length * inner, efficient_units: 1 };
         let result = self.planner.shared_step(task, grain, Box::new(kernel))?;
         self.cast(&result.unpermuted(&order), given.dtype).map(Some)
-    }
-}
-
-impl Planes {
-    /// Narrow planes are first reduced several rows abreast.
-    fn breadth(self) -> usize {
-        self.inner * (BREADTH / self.inner).clamp(1, self.length)
-    }
-
-    fn merge(self, row: &[f32], totals: &mut [f32]) {
-        match self.op {
-            Reduction::Max => rows::zip(row, totals, Vector::max),
-            Reduction::Min => rows::zip(row, totals, Vector::min),
-            Reduction::Product => rows::zip(row, totals, Vector::mul),
-            Reduction::Sum | Reduction::Mean => rows::add_to(row, totals),
-        }
-    }
-
-    fn of_floats(self, values: &[f32], scratch: &mut [f32], totals: &mut [f32]) {
-        let neutral = match self.op {
-            Reduction::Max => f32::NEG_INFINITY,
-            Reduction::Min => f32::INFINITY,
-            Reduction::Product => 1.0,
-            Reduction::Sum | Reduction::Mean => 0.0,
-        };
-        match (self.op, &mut *totals) {
-            (Reduction::Max, [total]) => *total = rows::fold(values, neutral, Vector::max, Vector::max),
-            (Reduction::Min, [total]) => *total = rows::fold(values, neutral, Vector::min, Vector::min),
-            (Reduction::Product, [total]) => *total = rows::fold(values, neutral, Vector::mul, Vector::mul),
-            (_, [total]) => *total = rows::sum(values),
-            _ => {
-                let scratch = &mut scratch[..self.breadth()];
-                fill(scratch, neutral);
-                values.chunks(scratch.len()).for_each(|row| self.merge(row, scratch));
-                fill(totals, neutral);
-                scratch.chunks(self.inner).for_each(|row| self.merge(row, totals));
-            }
-        }
-    }
-
-    /// `values` is a dense row for each of `totals`.
-    fn of_short_rows(self, values: &[f32], scratch: &mut [f32], totals: &mut [f32]) {
-        let breadth = BREADTH / 2;
-        for (values, totals) in values.chunks(breadth * self.length).zip(totals.chunks_mut(breadth)) {
-            let (values, column) = (bytemuck::must_cast_slice(values), &mut scratch[..totals.len()]);
-            convert::load(DType::F32, values, 0, self.length, totals);
-            for start in 1..self.length {
-                convert::load(DType::F32, values, start, self.length, column);
-                self.merge(column, totals);
-            }
-        }
-    }
-
-    fn of_longs(self, values: &[i64], totals: &mut [i64]) {
-        #[inline(never)]
-        fn fold(values: &[i64], totals: &mut [i64], combine: impl Fn(i64, i64) -> i64) {
-            let (first, rest) = values.split_at(totals.len());
-            if let [total] = totals {
-                return *total = rest.iter().copied().fold(first[0], combine);
-            }
-            totals.copy_from_slice(first);
-            for row in rest.chunks_exact(first.len()) {
-                totals.iter_mut().zip(row).for_each(|(total, &value)| *total = combine(*total, value));
-            }
-        }
-        match self.op {
-            Reduction::Max => fold(values, totals, i64::max),
-            Reduction::Min => fold(values, totals, i64::min),
-            Reduction::Product => fold(values, totals, i64::wrapping_mul),
-            Reduction::Sum | Reduction::Mean => fold(values, totals, i64::wrapping_add),
-        }
-        if self.op == Reduction::Mean {
-            totals.iter_mut().for_each(|total| *total /= self.length as i64);
-        }
     }
 }

@@ -1,12 +1,11 @@
 //! `Resize`, as one pass for each axis that changes.
 
 use super::Lowering;
-use crate::kernel::convert::fill;
-use crate::kernel::rows;
-use crate::plan::typed_mut;
 use crate::planner::Task;
-use crate::view::View;
 use weft_graph::{DType, Interpolation, Node, Resize, Result, Taps, try_collect};
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::resize::blend_line;
+use weft_kernels::view::View;
 
 impl Lowering<'_> {
     pub(super) fn resize(&mut self, node: &Node, resize: &Resize) -> Result<Option<View>> {
@@ -47,22 +46,5 @@ impl Lowering<'_> {
             Ok(())
         })?;
         Ok(result.unpermuted(&order))
-    }
-}
-
-#[inline(never)]
-fn blend_line(source: &[f32], stride: usize, taps: &Taps, run: usize, target: &mut [f32]) {
-    let windows = taps.sources.chunks_exact(taps.width).zip(taps.weights.chunks_exact(taps.width));
-    for ((sources, weights), target) in windows.zip(target.chunks_exact_mut(run)) {
-        // A tap of no weight must not bring in an infinity.
-        let terms = sources.iter().zip(weights).filter(|(_, weight)| **weight != 0.0);
-        if run < 4 {
-            for (lane, value) in target.iter_mut().enumerate() {
-                *value = terms.clone().map(|(index, weight)| source[index * stride + lane] * weight).sum();
-            }
-        } else {
-            fill(target, 0.0);
-            terms.for_each(|(index, &weight)| rows::add_scaled(&source[index * stride..][..run], weight, target));
-        }
     }
 }

@@ -3,11 +3,11 @@
 
 use super::Lowering;
 use super::layout::index_at;
-use crate::kernel::copy::Copy;
-use crate::kernel::indexed::checked_index;
 use crate::plan::Io;
-use crate::view::{Axes, Place, View};
 use weft_graph::{DType, Node, Prim, Result, ensure};
+use weft_kernels::copy::Copy;
+use weft_kernels::indexed::checked_index;
+use weft_kernels::view::{Axes, Place, View};
 
 pub fn is_replacing_scatter(node: &Node) -> bool {
     node.prim == Prim::ScatterNd { combine: None }

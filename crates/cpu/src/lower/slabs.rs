@@ -6,8 +6,8 @@
 
 use super::Lowering;
 use crate::segment::Notes;
-use crate::view::View;
 use weft_graph::{Graph, Node, Prim, Result, Specialized, Value, geometry};
+use weft_kernels::view::View;
 
 /// A tensor with fewer elements is computed whole.
 const HUGE: i64 = if cfg!(test) { 1 << 15 } else { 1 << 22 };

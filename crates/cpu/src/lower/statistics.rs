@@ -2,12 +2,12 @@
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
-use crate::kernel::{integer, rows};
-use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{View, pick, with_last};
 use weft_graph::{DType, Node, Result, geometry};
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::view::{View, pick, with_last};
+use weft_kernels::{integer, rows};
 
 /// Floats that an epilogue takes at a time: enough to hide the cost of a call, and still in cache.
 const STRETCH: usize = 4096;

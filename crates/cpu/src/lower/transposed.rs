@@ -5,17 +5,17 @@ use super::Lowering;
 use super::elementwise::Finish;
 use super::product::product_bands;
 use super::window::grouped;
-use crate::kernel::convert::fill;
-use crate::kernel::copy::copy_run;
-use crate::kernel::gemm::{Arithmetic, Columns, multiply};
-use crate::kernel::indirection::{Indirection, every_position};
-use crate::kernel::rows::add_strided;
-use crate::plan::typed_mut;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{View, channels_last};
 use std::ops::Range;
 use weft_graph::{DType, Prim, Result, Sweep, geometry};
+use weft_kernels::bytes::typed_mut;
+use weft_kernels::convert::fill;
+use weft_kernels::copy::copy_run;
+use weft_kernels::gemm::{Arithmetic, Columns, multiply};
+use weft_kernels::indirection::{Indirection, every_position};
+use weft_kernels::rows::add_strided;
+use weft_kernels::view::{View, channels_last};
 
 struct Transposed {
     /// None for an empty input.

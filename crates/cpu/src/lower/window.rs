@@ -4,17 +4,17 @@
 use super::Lowering;
 use super::elementwise::Finish;
 use super::product::{Extras, Product};
-use crate::kernel::convert::fill;
-use crate::kernel::depthwise::{CHANNEL_GROUP, Combine, slide};
-use crate::kernel::gemm::Arithmetic;
-use crate::kernel::indirection::{Indirection, Needs};
-use crate::kernel::integer::{Encoding, to_codes, to_ints};
-use crate::kernel::rows;
-use crate::plan::typed;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{Axes, View, channels_last, pick};
 use weft_graph::{DType, Node, Pooling, Prim, Result, Sweep, Window};
+use weft_kernels::bytes::typed;
+use weft_kernels::convert::fill;
+use weft_kernels::depthwise::{CHANNEL_GROUP, Combine, less_zero_points, slide};
+use weft_kernels::gemm::Arithmetic;
+use weft_kernels::indirection::{Indirection, Needs};
+use weft_kernels::integer::{Encoding, to_codes, to_ints};
+use weft_kernels::rows;
+use weft_kernels::view::{Axes, View, channels_last, pick};
 
 /// `x` as `[images, spatial.., groups, channels]`.
 pub fn grouped(x: &View, groups: usize) -> View {
@@ -167,27 +167,6 @@ impl Lowering<'_> {
         };
         Ok(self.planner.shared_step(task, grain, Box::new(kernel))?.unpermuted(&order))
     }
-}
-
-/// Packed depthwise `weights` less each channel's zero point: in `centered`, unless all of those are zero.
-fn less_zero_points<'a>(weights: &'a [f32], zeros: &View, codes: &[u8], centered: &'a mut [f32]) -> &'a [f32] {
-    let code = |channel: usize| codes[zeros.offset + channel.min(zeros.shape[0] - 1) * zeros.strides[0]];
-    if (0..zeros.shape[0]).all(|channel| code(channel) == 0) {
-        return weights;
-    }
-    let group = centered.len() / zeros.shape[0].div_ceil(CHANNEL_GROUP);
-    for (index, (target, source)) in centered.chunks_mut(group).zip(weights.chunks(group)).enumerate() {
-        let points: [f32; CHANNEL_GROUP] = std::array::from_fn(|lane| match code(index * CHANNEL_GROUP + lane) {
-            code if zeros.dtype == DType::I8 => f32::from(code as i8),
-            code => f32::from(code),
-        });
-        for (target, source) in
-            target.as_chunks_mut::<CHANNEL_GROUP>().0.iter_mut().zip(source.as_chunks::<CHANNEL_GROUP>().0)
-        {
-            *target = std::array::from_fn(|lane| source[lane] - points[lane]);
-        }
-    }
-    centered
 }
 
 /// How many elements the average of output `pixel` is over. Padding alone averages to zero.

@@ -5,18 +5,18 @@
 use super::Lowering;
 use super::elementwise::Finish;
 use super::window::grouped;
-use crate::kernel::copy::copy_run;
-use crate::kernel::gemm::{Arithmetic, Columns, Panels, ROW_GROUP, Rows, multiply};
-use crate::kernel::indirection::{Indirection, Needs};
-use crate::kernel::integer::Encoding;
-use crate::kernel::rows::add_to;
-use crate::kernel::winograd::{CORNER_POINTS, Lines, PATCH, POINTS, SHARED_POINT, TILE};
-use crate::kernel::winograd::{restore_weights, transform_input, transform_output};
-use crate::plan::{typed, typed_mut};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
-use crate::view::{View, channels_last};
 use weft_graph::{DType, Result, Sweep, Window};
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::copy::copy_run;
+use weft_kernels::gemm::{Arithmetic, Columns, Panels, ROW_GROUP, Rows, multiply};
+use weft_kernels::indirection::{Indirection, Needs};
+use weft_kernels::integer::Encoding;
+use weft_kernels::rows::add_to;
+use weft_kernels::view::{View, channels_last};
+use weft_kernels::winograd::{CORNER_POINTS, Lines, PATCH, POINTS, SHARED_POINT, TILE};
+use weft_kernels::winograd::{restore_weights, transform_input, transform_output};
 
 const MAX_TILES: usize = 3 * ROW_GROUP;
 

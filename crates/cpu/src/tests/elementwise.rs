@@ -1,6 +1,6 @@
 use super::{Case, check, property};
-use crate::kernel::lanes::{Block, Operation, apply};
 use weft_graph::{Binary, DType, Expr, Prim, Reduction, Result, Tensor, Term, Unary, Value};
+use weft_kernels::lanes::{Block, Operation, apply};
 
 fn shape(case: &mut Case) -> Vec<usize> {
     let rank = case.size(4);

@@ -160,7 +160,7 @@ fn check(count: u64, kernels: &[&str], tolerance: f64, build: impl Fn(&mut Case)
         let graph = case.builder.finish(outputs);
 
         crate::split::FORCED_THREADS.set(Some([1, 2, 1, 5][seed as usize % 4]));
-        crate::kernel::gemm::FORCED_TALL.set(Some(seed % 3 == 0));
+        weft_kernels::gemm::FORCED_TALL.set(Some(seed % 3 == 0));
         let mut segment = Segment::new(graph.clone(), &mut Weights::default(), context).unwrap();
         // Afterwards, since it reads lazy constants for good.
         let expected = evaluate(&graph, &case.feeds);
@@ -200,8 +200,8 @@ fn refusal(build: impl Fn(&mut Case) -> Result<Value>) -> String {
 fn with_each_byte_dot(test: impl Fn()) {
     #[cfg(not(target_feature = "simd128"))]
     {
-        use crate::kernel::gemm::Arithmetic;
-        use crate::kernel::simd::{ByteDot, IMITATED_BYTE_DOT};
+        use weft_kernels::gemm::Arithmetic;
+        use weft_kernels::simd::{ByteDot, IMITATED_BYTE_DOT};
         for (engine, chosen) in [
             (ByteDot::Saturating, Arithmetic::DotI16),
             (ByteDot::Signed, Arithmetic::DotI8 { signed: true }),

@@ -1,7 +1,7 @@
 use super::{Case, check, property, with_each_byte_dot};
-use crate::kernel::gemm::Arithmetic;
-use crate::kernel::simd::HAS_BYTE_DOT;
 use weft_graph::{Cell, DType, Prim, Result, Tensor, Unary, Value};
+use weft_kernels::gemm::Arithmetic;
+use weft_kernels::simd::HAS_BYTE_DOT;
 
 /// Shapes of two operands whose leading axes broadcast, either of which may be a vector.
 fn operand_shapes(case: &mut Case) -> [Vec<usize>; 2] {

@@ -62,15 +62,51 @@ fn winograd_convolutions() {
 
 #[property]
 fn winograd_keeps_infinities_and_nans_to_their_windows() {
-    check(24, &["Winograd conv"], 1e-4, |case| {
-        winograd(case, |case, shape| {
-            let mut x = case.tensor(DType::F32, shape)?;
-            for special in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].repeat(2) {
-                let at = case.random.usize(..x.count());
-                x.view_mut()[at] = special;
-            }
-            Ok(case.feed(x))
-        })
+    check(24, &["Winograd conv"], 1e-4, |case| winograd(case, with_specials));
+    check(12, &["Winograd conv 1-D"], 1e-4, |case| winograd_line(case, with_specials));
+}
+
+fn with_specials(case: &mut Case, shape: &[usize]) -> Result<Value> {
+    let mut x = case.tensor(DType::F32, shape)?;
+    for special in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].repeat(2) {
+        let at = case.random.usize(..x.count());
+        x.view_mut()[at] = special;
+    }
+    Ok(case.feed(x))
+}
+
+fn winograd_line(case: &mut Case, input: fn(&mut Case, &[usize]) -> Result<Value>) -> Result<Vec<Value>> {
+    let (channels, features, taps, dilation) = (4 * case.size(2), 4 * case.size(7), 2 + case.size(6), case.size(7));
+    let shape = [case.size(2), channels, taps * dilation + 96 + case.size(200)];
+    let mut inputs = vec![input(case, &shape)?, case.weights(DType::F32, &[features, channels, taps])?];
+    if case.random.bool() {
+        inputs.push(case.weights(DType::F32, &[features])?);
+    }
+    let pads = [(); 2].map(|()| case.pick(&[0, 0, 1, taps / 2 * dilation]));
+    let window = Window { dilations: vec![dilation], padding: Padding::Explicit(vec![pads]), ..Window::default() };
+    case.add(Prim::Conv { window, groups: 1, winograd: true }, &inputs)
+}
+
+#[property]
+fn winograd_convolutions_along_one_axis() {
+    check(24, &["Winograd conv 1-D"], 1e-4, |case| winograd_line(case, |case, shape| case.input(DType::F32, shape)));
+}
+
+#[property]
+fn convolutions_that_are_mostly_on_padding() {
+    check(30, &["tapwise conv"], 1e-5, |case| {
+        let (rank, channels, features) = (case.size(2), 9 + case.size(4), 9 + case.size(17));
+        let (sizes, strides, dilations) = (case.sizes(rank, 17), case.sizes(rank, 2), case.sizes(rank, 12));
+        let shape = with_front([case.size(2), channels], &sizes);
+        let mut inputs = vec![
+            case.input(DType::F32, &shape)?,
+            case.weights(DType::F32, &with_front([features, channels], &vec![3; rank]))?,
+        ];
+        if case.random.bool() {
+            inputs.push(case.weights(DType::F32, &[features])?);
+        }
+        let window = Window { strides, dilations, padding: Padding::SameLower };
+        case.add(Prim::Conv { window, groups: 1, winograd: false }, &inputs)
     });
 }
 

@@ -11,9 +11,14 @@ pub fn allow(p: &mut Pass, y: Value) -> Option<Value> {
     let Node { prim: Prim::Conv { window, groups: 1, winograd: false }, inputs, .. } = p.producer(y)? else {
         return None;
     };
-    let weights = p.tensor(inputs[1]).filter(|weights| matches!(weights.shape(), [_, _, 3, 3]))?;
-    let is_plain = window.strides.iter().chain(&window.dilations).all(|&step| step == 1);
-    if !is_plain || !tolerates_rounding(weights) {
+    let weights = p.tensor(inputs[1])?;
+    let are_ones = |steps: &[usize]| steps.iter().all(|&step| step == 1);
+    let suits = match weights.shape() {
+        [_, _, 3, 3] => are_ones(&window.dilations),
+        &[_, _, taps] => taps >= 3,
+        _ => false,
+    };
+    if !suits || !are_ones(&window.strides) || !tolerates_rounding(&weights.loaded().ok()?) {
         return None;
     }
     let (prim, inputs) = (Prim::Conv { window: window.clone(), groups: 1, winograd: true }, inputs.clone());

@@ -32,3 +32,15 @@ fn filters_for_masks_may_not_even_once_they_are_scaled() {
     assert!(!is_allowed(Level::All, 1, cycling(&[1.0 / 9.0, 0.0])));
     assert!(!is_allowed(Level::All, 1, |d| d.input(&[2, 2, 3, 3].map(fixed))));
 }
+
+#[test]
+fn along_one_axis_any_kernel_from_three_taps_may() {
+    for (taps, strides, expected) in [(3, 1, true), (7, 1, true), (2, 1, false), (7, 2, false)] {
+        let d = Draft::new(0, DType::F32);
+        let window = Window { strides: vec![strides], dilations: vec![2], ..Window::default() };
+        let inputs = [d.input(&[1, 2, 20].map(fixed)), d.weights(&[2, 2, taps])];
+        let y = d.add(Prim::Conv { window, groups: 1, winograd: false }, &inputs).unwrap();
+        let graph = optimize(d.finish(vec![y]).graph, Level::All, &[]).unwrap();
+        assert!(matches!(graph.nodes[0].prim, Prim::Conv { winograd, .. } if winograd == expected));
+    }
+}

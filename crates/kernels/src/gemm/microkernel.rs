@@ -1,0 +1,250 @@
+//! One panel of columns times every row, a tile of rows at a time.
+
+use super::{Rows, TALL, WIDE};
+use crate::arithmetic::add_split_byte_dot;
+use crate::math::constant;
+use crate::simd::Vector;
+use std::array::from_fn;
+
+pub struct Panel {
+    pub packed: *const u8,
+    pub initial: [Vector; 3],
+    pub output: *mut f32,
+    pub stride: usize,
+    /// For [`Lanes::ADDS`], where each row's sums are in the output.
+    pub targets: *const usize,
+    pub columns: usize,
+    /// WebAssembly has no prefetch, so each step reads a byte of the next panel, and these many bytes further the next.
+    pub ahead: *const u8,
+    pub pace: usize,
+}
+
+/// # Safety
+/// The panel must hold a packed vector for every four columns of each word of a row, and every row's words must lie in
+/// `rows.words`. The output must be readable and writable for `panel.columns` words in each row. `ahead` must be
+/// readable for one more byte than `pace` for each word of each tile.
+pub type Microkernel = unsafe fn(&Rows, &Panel);
+
+pub trait Lanes {
+    /// The packed form of four columns for one word.
+    type Packed: bytemuck::Pod;
+    /// Whether sums start from what the output has.
+    const ADDS: bool = false;
+
+    fn unpack(packed: &Self::Packed) -> Vector {
+        bytemuck::cast(*packed)
+    }
+    /// `ones` is in every 16-bit lane.
+    fn step(sums: Vector, word: Vector, columns: Vector, ones: Vector) -> Vector;
+    fn steps<const WORDS: usize>(
+        sums: Vector,
+        words: [Vector; WORDS],
+        columns: [Vector; WORDS],
+        ones: Vector,
+    ) -> Vector {
+        (0..WORDS).fold(sums, |sums, word| Self::step(sums, words[word], columns[word], ones))
+    }
+    fn join(a: Vector, b: Vector) -> Vector {
+        a.int_add(b)
+    }
+}
+
+pub struct Float<const ADDS: bool>;
+pub struct DotI16;
+/// `DotI16` on a panel that has been widened.
+pub struct Widened;
+pub struct DotI8;
+/// `DotI8` for any bytes on any engine, at half the speed.
+pub struct SplitI8;
+pub struct ShortSums;
+
+impl<const ADDS: bool> Lanes for Float<ADDS> {
+    type Packed = [u8; 16];
+    const ADDS: bool = ADDS;
+    fn step(sums: Vector, word: Vector, columns: Vector, _: Vector) -> Vector {
+        word.mul_add(columns, sums)
+    }
+    fn join(a: Vector, b: Vector) -> Vector {
+        a + b
+    }
+}
+
+impl Lanes for DotI16 {
+    type Packed = [u8; 8];
+    fn unpack(packed: &[u8; 8]) -> Vector {
+        Vector::widen_signed(packed)
+    }
+    fn step(sums: Vector, word: Vector, columns: Vector, _: Vector) -> Vector {
+        sums.int_add(word.dot(columns))
+    }
+}
+
+impl Lanes for Widened {
+    type Packed = [u8; 16];
+    fn step(sums: Vector, word: Vector, columns: Vector, _: Vector) -> Vector {
+        sums.int_add(word.dot(columns))
+    }
+}
+
+impl Lanes for DotI8 {
+    type Packed = [u8; 16];
+    fn step(sums: Vector, word: Vector, columns: Vector, _: Vector) -> Vector {
+        sums.add_byte_dot(columns, word)
+    }
+}
+
+impl Lanes for SplitI8 {
+    type Packed = [u8; 16];
+    fn step(sums: Vector, word: Vector, columns: Vector, _: Vector) -> Vector {
+        add_split_byte_dot(sums, columns, word)
+    }
+}
+
+impl Lanes for ShortSums {
+    type Packed = [u8; 16];
+    fn step(sums: Vector, word: Vector, columns: Vector, ones: Vector) -> Vector {
+        Self::steps(sums, [word], [columns], ones)
+    }
+    fn steps<const WORDS: usize>(
+        sums: Vector,
+        words: [Vector; WORDS],
+        columns: [Vector; WORDS],
+        ones: Vector,
+    ) -> Vector {
+        let pairs = |word: usize| columns[word].byte_pairs(words[word]);
+        sums.int_add((1..WORDS).fold(pairs(0), |shorts, word| shorts.add_shorts(pairs(word))).dot(ones))
+    }
+}
+
+/// A microkernel and the height of its tiles, which is `WIDE_ROWS` or `NARROW_ROWS` by the panel's `width`.
+pub fn short<L: Lanes, const WIDE_ROWS: usize, const NARROW_ROWS: usize, const WORDS: usize>(
+    width: usize,
+) -> (Microkernel, usize) {
+    if width == WIDE {
+        (tiles::<L, WIDE_ROWS, 3, WORDS>, WIDE_ROWS)
+    } else {
+        (tiles::<L, NARROW_ROWS, 2, WORDS>, NARROW_ROWS)
+    }
+}
+
+/// The same, for a processor with 32 vector registers.
+pub fn tall<L: Lanes>(width: usize) -> (Microkernel, usize) {
+    short::<L, TALL, TALL, 1>(width)
+}
+
+/// # Safety
+/// See [`Microkernel`]. The depth must be a multiple of `WORDS`.
+#[inline(never)]
+unsafe fn tiles<L: Lanes, const HEIGHT: usize, const VECTORS: usize, const WORDS: usize>(rows: &Rows, panel: &Panel) {
+    let last = rows.starts.len() - 1;
+    let (mut first, mut ahead, pace) = (0, panel.ahead, WORDS * panel.pace);
+    let (is_whole, ones) = (panel.columns == 4 * VECTORS, constant!(f32::from_bits(0x0001_0001)));
+    // The sums of a partial panel go by way of this. Were they lent, V8 would keep them in memory all through the loop,
+    // and so would Firefox were they live across any call.
+    let mut spare = [[Vector::zero(); VECTORS]; HEIGHT];
+    while first < last + usize::from(L::ADDS) {
+        // A short last tile repeats its last row, which costs less than more kernels would.
+        let indices: [usize; HEIGHT] = from_fn(|row| (first + row).min(last));
+        let mut packed = panel.packed.cast::<[[L::Packed; VECTORS]; WORDS]>();
+        // SAFETY: the caller's promises; `indices` are at most `last`.
+        unsafe {
+            let place =
+                |row: usize| panel.output.add(if L::ADDS { *panel.targets.add(row) } else { row * panel.stride });
+            if L::ADDS && !is_whole {
+                (0..HEIGHT).for_each(|row| load_partial(place(indices[row]), panel.columns, &mut spare[row]));
+            }
+            let spare_rows = spare.as_mut_ptr();
+            let target = |row: usize| if is_whole { place(indices[row]).cast() } else { spare_rows.add(row) };
+            let mut sums: [[Vector; VECTORS]; HEIGHT] =
+                from_fn(|row| if L::ADDS { target(row).read_unaligned() } else { from_fn(|at| panel.initial[at]) });
+            let starts = indices.map(|row| rows.words.as_ptr().add(*rows.starts.get_unchecked(row)));
+            for &tap in rows.taps {
+                let mut sources = starts.map(|start| start.add(tap).cast::<u32>());
+                for _ in 0..rows.depth / WORDS {
+                    ahead.read_volatile();
+                    ahead = ahead.add(pace);
+                    let columns: [[Vector; WORDS]; VECTORS] =
+                        from_fn(|vector| from_fn(|word| L::unpack(&(*packed)[word][vector])));
+                    for row in 0..HEIGHT {
+                        let words = from_fn(|word| Vector::splat_bits(*sources[row].add(word)));
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = L::steps(sums[row][vector], words, columns[vector], ones);
+                        }
+                        sources[row] = sources[row].add(WORDS);
+                    }
+                    packed = packed.add(1);
+                }
+            }
+            for row in 0..HEIGHT {
+                target(row).write_unaligned(sums[row]);
+            }
+            if !is_whole {
+                for (row, sums) in (first..=last).zip(&spare) {
+                    store_partial(place(row), panel.columns, sums);
+                }
+            }
+        }
+        first += HEIGHT;
+    }
+    if !L::ADDS && first == last {
+        // SAFETY: the caller's promises.
+        unsafe { lone_row::<L, VECTORS>(rows, panel) };
+    }
+}
+
+/// The last row alone. Two words go at once, as one row has too few sums to hide the multiplier's latency.
+///
+/// # Safety
+/// See [`Microkernel`].
+#[inline(never)]
+unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
+    let (row, ones) = (rows.starts.len() - 1, constant!(f32::from_bits(0x0001_0001)));
+    let mut even: [Vector; VECTORS] = from_fn(|vector| panel.initial[vector]);
+    let mut odd = [Vector::zero(); VECTORS];
+    let step = |sums: &mut [Vector; VECTORS], word: u32, packed: &[L::Packed; VECTORS]| {
+        for vector in 0..VECTORS {
+            sums[vector] = L::step(sums[vector], Vector::splat_bits(word), L::unpack(&packed[vector]), ones);
+        }
+    };
+    for (index, &tap) in rows.taps.iter().enumerate() {
+        let words: &[u32] = bytemuck::must_cast_slice(&rows.words[rows.starts[row] + tap..][..rows.depth]);
+        // SAFETY: the panel has `depth` entries for each tap.
+        let packed = unsafe {
+            std::slice::from_raw_parts(panel.packed.cast::<[L::Packed; VECTORS]>().add(index * rows.depth), rows.depth)
+        };
+        for (words, packed) in words.as_chunks::<2>().0.iter().zip(packed.as_chunks::<2>().0) {
+            step(&mut even, words[0], &packed[0]);
+            step(&mut odd, words[1], &packed[1]);
+        }
+        if rows.depth % 2 == 1 {
+            step(&mut even, words[rows.depth - 1], &packed[rows.depth - 1]);
+        }
+    }
+    let sums: [Vector; VECTORS] = from_fn(|vector| L::join(even[vector], odd[vector]));
+    // SAFETY: the caller's promise about the output.
+    unsafe {
+        let target = panel.output.add(row * panel.stride);
+        match panel.columns == 4 * VECTORS {
+            true => target.cast::<[Vector; VECTORS]>().write_unaligned(sums),
+            false => store_partial(target, panel.columns, &{ sums }),
+        }
+    }
+}
+
+/// # Safety
+/// `source` must be readable for `columns` words.
+#[inline(never)]
+unsafe fn load_partial(source: *const f32, columns: usize, sums: &mut [Vector]) {
+    // SAFETY: the caller's promise.
+    let source = unsafe { std::slice::from_raw_parts(source, columns) };
+    source.chunks(4).zip(sums).for_each(|(floats, sums)| *sums = Vector::load_partial(floats, 0.0));
+}
+
+/// # Safety
+/// `target` must be writable for `columns` words.
+#[inline(never)]
+unsafe fn store_partial(target: *mut f32, columns: usize, sums: &[Vector]) {
+    // SAFETY: the caller's promise.
+    let target = unsafe { std::slice::from_raw_parts_mut(target, columns) };
+    target.chunks_mut(4).zip(sums).for_each(|(floats, sums)| sums.store_partial(floats));
+}
