@@ -9,9 +9,10 @@ import { COSTS } from './costs.js';
 import { generation } from './generation.js';
 import { startBench } from './harness.js';
 import { benchModels } from './models.js';
+import { primitives } from './primitives.js';
 import { scaling } from './scaling.js';
 
-const PARTS = { ...COSTS, scaling, generation };
+const PARTS = { ...COSTS, primitives, scaling, generation };
 
 /**
  * @param {string[]} filters Parts of names; `models` stands for every model, and none for everything.

@@ -147,6 +147,29 @@ export async function prepareSized(url, shapes) {
 }
 
 /**
+ * Makes the subject a model from primitives.py, on seeded inputs, and gives the norm of its first result.
+ * @param {string} url
+ */
+export async function prepareOperator(url) {
+  await session?.release();
+  session = await ort.InferenceSession.create(await fetchBytes(url));
+  let state = 1;
+  const random = () => (state = (state * 48271) % 0x7fffffff) / 0x7fffffff;
+  const feeds = session.inputMetadata.map((input) => {
+    const { name, type, shape } = /** @type {{ name: string, type: 'float32', shape: number[] }} */ (input);
+    const bound = String(type) === 'bool' ? 2 : Number(name.slice(1)) || 100;
+    const draw = type.startsWith('float') ? random : () => Math.floor(random() * bound);
+    const values = Array.from({ length: shape.reduce((count, size) => count * size) }, draw);
+    const data = String(type) === 'float16' ? Reflect.get(globalThis, 'Float16Array').from(values) : values;
+    return [name, new ort.Tensor(type, data, shape)];
+  });
+  const run = async () => Object.values(await session.run(Object.fromEntries(feeds))).map(({ data }) => data);
+  subject = run;
+  const [first] = await run();
+  return Math.sqrt(Array.from(/** @type {Float32Array} */ (first), Number).reduce((sum, x) => sum + x * x, 0));
+}
+
+/**
  * Makes `fromImage` the subject.
  * @param {number} width
  * @param {number} height

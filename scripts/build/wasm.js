@@ -62,6 +62,8 @@ export function cargoEnvironment({ name, crate, relaxed, threads }, profile) {
     ...(threads ? ['-Ctarget-feature=+atomics', ...SHARED_MEMORY.map((flag) => `-Clink-arg=${flag}`)] : []),
     // web-sys keeps WebGPU behind this.
     ...(crate === 'core' ? ['--cfg=web_sys_unstable_apis'] : []),
+    // Loop strength reduction forgets that an address cannot wrap, so each offset of a load would become an addition.
+    ...(crate === 'core' ? ['-Cllvm-args=-disable-lsr'] : []),
     // Each panic's line and column would add to the download. A quick build has them.
     ...(isShippedEngine ? ['-Zlocation-detail=file'] : []),
     // Panic messages carry source paths, which should not name the builder's home.
@@ -88,7 +90,9 @@ async function optimise({ name, relaxed, threads }, binary) {
     ...[binary, '-o', binary, '-O2'],
     // A browser compiles a whole function at a time and never swaps one that is running, so a kernel merged into
     // its only caller would stay longer in the baseline compiler's code and compete for registers.
-    '--one-caller-inline-max-function-size=30',
+    '--one-caller-inline-max-function-size=10',
+    // The lowest addresses are the far end of the stack, so a small constant can become a load's offset.
+    '--low-memory-unused',
     // Splitting finds the constants where the linker put them.
     '--skip-pass=memory-packing',
     '--strip-producers',

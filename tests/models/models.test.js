@@ -41,6 +41,30 @@ function modelSuite(title, { browser, simd, threads, options = {} }) {
   });
 }
 
+/** The elements that the reference evaluation read and wrote in a run, and the operations of the whole run. */
+async function countInPage({ url, runs }) {
+  const { feeds } = await (await import('/tests/models/page.js')).fetchRun(runs[0]);
+  const session = await ort.InferenceSession.create(url, { enableProfiling: true });
+  await session.run(feeds);
+  const steps = session.endProfiling().flatMap(({ cat, args }) => (cat === 'Node' ? args : []));
+  const slow = steps.filter(({ kernel }) => kernel === 'reference');
+  const total = (steps) => steps.reduce((sum, { flops }) => sum + flops, 0);
+  return { elements: total(slow), operations: total(steps), operators: [...new Set(slow.map(({ opType }) => opType))] };
+}
+
+describe('the reference evaluation gets only a trivial share', () => {
+  const site = useSite();
+  for (const name of Object.keys(MODELS)) {
+    test(name, async (t) => {
+      const page = await site.open();
+      t.after(() => page.close());
+      const { elements, operations, operators } = await page.evaluate(countInPage, await prepare(name));
+      // An element there costs about as much as a thousand operations of a kernel.
+      assert.ok(operations > 0 && elements <= 1e-5 * operations, `${elements} elements, in ${operators}`);
+    });
+  }
+});
+
 modelSuite('relaxed SIMD', {});
 modelSuite('plain SIMD', { simd: 'fixed' });
 modelSuite('relaxed SIMD on three threads', { threads: 3 });

@@ -80,7 +80,7 @@ def special_cases() -> None:
             fourth = MatMul(second, second)
             y = ReduceSum <keepdims = 0> (fourth)
         }""",
-        "wide": "(float[2] x) => (double[2] y) { y = Cast <to = 11> (x) }",
+        "declined": "(float[2, 2] x) => (float y) { y = Det(x) }",
         "roots": """(float[8] x, float scale) => (float[8] y) <float one = {1}> {
             two = Add(one, one)
             doubled = Mul(x, two)

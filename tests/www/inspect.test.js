@@ -120,7 +120,8 @@ test('trying a model', async (t) => {
     const [worker] = workersOf(page, 'inspector');
     await press(page, '#run');
     await untilText(page, `${RUNNING} p`, /^Running on CPU/);
-    await outcome(page, RUNNING, () => press(page, `${RUNNING} button`), 'cancelled');
+    await press(page, `${RUNNING} button`);
+    await outcome(page, RUNNING, undefined, 'cancelled');
     await untilEnded(page, worker);
     await choose(['layer.onnx']);
   });

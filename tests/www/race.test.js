@@ -106,10 +106,10 @@ test('racing', async (t) => {
   });
 
   await t.test('says where each really ran, when the GPU declines the nodes', async () => {
-    await bring(() => chooseFiles(page, '#model-files', 'wide.onnx'));
+    await bring(() => chooseFiles(page, '#model-files', 'declined.onnx'));
     assert.equal(await textOf(page, '#standings'), '');
     await press(page, '#race-backend [value=WebGPU]');
-    assert.equal(await race(), 'wide.onnx: both ran on CPU. You chose WebGPU.');
+    assert.equal(await race(), 'declined.onnx: both ran on CPU. You chose WebGPU.');
   });
 
   await t.test('races on WebGPU', inFull, async () => {

@@ -5,7 +5,7 @@
 //! part in 65,000 of the largest in its block.
 
 use crate::extent;
-use crate::gemm::Panels;
+use crate::gemm::{Arithmetic, Panels};
 use crate::math::constant;
 use crate::q4::Q8_BLOCK;
 use crate::rows::fold;
@@ -167,7 +167,7 @@ impl Blocks<'_> {
 
     /// Expands `count` columns from `first` into float panels.
     pub fn expand(self, first: usize, count: usize, panels: &mut [f32]) {
-        for (start, width, number) in Panels::new(count).kinds() {
+        for (start, width, number) in Panels::new(count).kinds(Arithmetic::Float) {
             for column in (0..number * width).step_by(4) {
                 let columns = [0, 1, 2, 3].map(|lane| first + (start + column + lane).min(count - 1));
                 let panel = (start + column / width * width) * self.layout.depth;

@@ -1,5 +1,5 @@
-//! The elementwise work between the layers of an 8-bit network, each kind in one pass: requantising sums, adding codes,
-//! and any function of one code.
+//! The elementwise work between the layers of an 8-bit network, each kind in one pass: quantising floats, requantising
+//! sums, adding codes, and any function of one code.
 
 use crate::math::constant;
 use crate::simd::Vector;
@@ -119,6 +119,22 @@ impl Adder {
             *codes = round(from_fn(steps));
         }
     }
+}
+
+/// `value / scale` steps.
+pub fn quantize(floats: &[f32], scale: f32, rounding: Rounding, codes: &mut [u8]) {
+    #[inline(never)]
+    fn chunks(floats: &[[f32; LANES]], scale: f32, rounding: Rounding, codes: &mut [[u8; LANES]]) {
+        let (round, scale) = (rounding.function(), Vector::splat(scale));
+        for (floats, codes) in floats.iter().zip(codes) {
+            *codes = round(bytemuck::must_cast::<_, [Vector; 4]>(*floats).map(|value| value / scale));
+        }
+    }
+    let ((floats, rest), mut last) = (floats[..codes.len()].as_chunks(), [[0; LANES]]);
+    let (codes, rest_codes) = codes.as_chunks_mut();
+    chunks(floats, scale, rounding, codes);
+    chunks(&[padded(rest)], scale, rounding, &mut last);
+    rest_codes.copy_from_slice(&last[0][..rest.len()]);
 }
 
 #[inline(never)]

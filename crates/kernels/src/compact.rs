@@ -1,6 +1,6 @@
 //! Weights that stay in sixteen or four bits, in the order of float panels, and become floats a few panels at a time.
 
-use crate::gemm::Panels;
+use crate::gemm::{Arithmetic, Panels};
 use crate::math::{constant, from_half};
 use crate::simd::Vector;
 use weft_graph::{Compact, DType, Levels, Result, Tensor};
@@ -41,7 +41,7 @@ impl Code {
 /// The first column and the width of each panel.
 fn panels(columns: usize) -> impl Iterator<Item = (usize, usize)> {
     let of_kind = |(first, width, count)| (0..count).map(move |panel| (first + panel * width, width));
-    Panels::new(columns).kinds().into_iter().flat_map(of_kind)
+    Panels::new(columns).kinds(Arithmetic::Float).into_iter().flat_map(of_kind)
 }
 
 impl Matrix {

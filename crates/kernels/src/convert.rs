@@ -52,6 +52,16 @@ pub fn fill(target: &mut [f32], value: f32) {
     target.fill(value);
 }
 
+/// Fills each of `rows` with its own value. Those are the last floats of `target`.
+#[inline(never)]
+pub fn spread(target: &mut [f32], rows: usize) {
+    let (columns, values) = (target.len() / rows, target.len() - rows);
+    for row in 0..rows {
+        let value = target[values + row];
+        target[row * columns..][..columns].fill(value);
+    }
+}
+
 #[inline(never)]
 fn gather_pairs(source: &[u64], stride: usize, target: &mut [[f32; 2]]) {
     for (index, pair) in target.iter_mut().enumerate() {

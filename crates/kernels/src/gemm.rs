@@ -11,11 +11,11 @@ use crate::simd::{HAS_BYTE_DOT, Vector};
 use microkernel::{DotI8, DotI16, Float, Microkernel, Panel, ShortSums, SplitI8, Widened, short, tall};
 use std::mem::MaybeUninit;
 
-/// Columns in a wide and in a narrow panel. Their tiles, 3 by 12 and 4 by 8, are the largest that V8 keeps within x86's
-/// fifteen vector registers; one row more halves the speed.
+/// Columns in a wide and in a narrow panel. x86 has fifteen vector registers, and one more halves the speed. They hold
+/// 6 by 8 floats, which reach 95% of the multiply-add limit, or 3 by 12 of anything.
 const WIDE: usize = 12;
 const NARROW: usize = 8;
-/// Rows in a tile on Arm, where 6 by 12 takes 22 of the 32 registers. Chosen by that count, and not measured.
+/// Rows in a tall tile. On Arm, 6 by 12 takes 22 of the 32 registers: that is chosen by the count, and not measured.
 const TALL: usize = 6;
 /// A row's columns can be cut at multiples of this, if no piece is shorter, and keep their panels.
 pub const COLUMN_GROUP: usize = 2 * WIDE;
@@ -27,28 +27,30 @@ const WIDENED_VECTORS: usize = 4096;
 /// The most rows in one block.
 pub const MAX_BLOCK: usize = 20 * ROW_GROUP;
 
-/// How columns are cut into panels: the wide ones first.
+/// How columns are cut into panels.
 #[derive(Clone, Copy, Debug)]
 pub struct Panels {
-    wide: usize,
-    narrow: usize,
+    vectors: usize,
 }
 
 impl Panels {
     pub fn new(columns: usize) -> Panels {
-        let vectors = columns.div_ceil(4).max(2);
-        let narrow = [0, 2, 1][vectors % 3];
-        Panels { wide: (vectors - 2 * narrow) / 3, narrow }
+        Panels { vectors: columns.div_ceil(4).max(2) }
     }
 
     /// Columns with the padding of the last panel.
     pub fn padded_columns(self) -> usize {
-        self.wide * WIDE + self.narrow * NARROW
+        4 * self.vectors
     }
 
-    /// The first column, width and number of each kind of panel.
-    pub fn kinds(self) -> [(usize, usize, usize); 2] {
-        [(0, WIDE, self.wide), (self.wide * WIDE, NARROW, self.narrow)]
+    /// The first column, width and number of each kind of panel: the faster kind, then what makes up the remainder.
+    pub fn kinds(self, arithmetic: Arithmetic) -> [(usize, usize, usize); 2] {
+        let (usual, other, others) = match arithmetic == Arithmetic::Float && !has_many_registers() {
+            true => (NARROW, WIDE, self.vectors % 2),
+            false => (WIDE, NARROW, [0, 2, 1][self.vectors % 3]),
+        };
+        let end = self.padded_columns() - others * other;
+        [(0, usual, end / usual), (end, other, others)]
     }
 }
 
@@ -72,7 +74,6 @@ impl<'a> Rows<'a> {
 #[derive(Clone, Copy)]
 pub struct Columns<'a> {
     pub arithmetic: Arithmetic,
-    /// Whatever follows the last panel is fetched into the cache.
     pub packed: &'a [u8],
     pub count: usize,
     /// What each column's sums start from; empty for zero.
@@ -131,12 +132,12 @@ unsafe fn each_panel(
         && rows.starts.len() >= WIDENING_ROWS
         && column_bytes <= 8 * WIDENED_VECTORS / WIDE;
     let mut widened = [MaybeUninit::uninit(); WIDENED_VECTORS];
-    for (first, width, count) in panels.kinds().into_iter().filter(|kind| kind.2 > 0) {
-        let (kernel, height): (Microkernel, _) = match arithmetic {
+    for (first, width, count) in panels.kinds(arithmetic).into_iter().filter(|kind| kind.2 > 0) {
+        let kernel: Microkernel = match arithmetic {
             Arithmetic::Float if !targets.is_empty() && is_tall => tall::<Float<true>>(width),
-            Arithmetic::Float if !targets.is_empty() => short::<Float<true>, 3, 4, 1>(width),
+            Arithmetic::Float if !targets.is_empty() => short::<Float<true>, 3, TALL, 1>(width),
             Arithmetic::Float if is_tall => tall::<Float<false>>(width),
-            Arithmetic::Float => short::<Float<false>, 3, 4, 1>(width),
+            Arithmetic::Float => short::<Float<false>, 3, TALL, 1>(width),
             Arithmetic::DotI16 if widens && is_tall => tall::<Widened>(width),
             Arithmetic::DotI16 if widens => short::<Widened, 3, 4, 1>(width),
             Arithmetic::DotI16 => short::<DotI16, 3, 4, 1>(width),
@@ -147,14 +148,12 @@ unsafe fn each_panel(
             Arithmetic::ShortSums { words: 1, .. } => short::<ShortSums, 2, 3, 1>(width),
             Arithmetic::ShortSums { .. } => short::<ShortSums, 2, 3, 2>(width),
         };
-        // The pace at which the next panel is fetched just as this one is done with.
-        let tiles = rows.starts.len().div_ceil(height);
-        let pace = (width * word_bytes).div_ceil(tiles);
-        let fetched = extent([pace, tiles, words]);
         for column in (first..).step_by(width).take(count) {
             let start = column * column_bytes + skipped * width * word_bytes;
             let packed = &columns.packed[start..][..width * words * word_bytes];
-            let next = columns.packed.get(start + width * column_bytes..).filter(|next| next.len() > fetched);
+            if rows.starts.len() >= TALL && !widens {
+                fetch(packed);
+            }
             let panel = Panel {
                 packed: if widens { widen(packed, &mut widened) } else { packed.as_ptr() },
                 initial: initial(columns.initial.get(column..).unwrap_or_default()),
@@ -162,12 +161,23 @@ unsafe fn each_panel(
                 stride,
                 targets: targets.as_ptr(),
                 columns: width.min(columns.count - column),
-                ahead: next.unwrap_or(packed).as_ptr(),
-                pace: if next.is_some() { pace } else { 0 },
             };
             // SAFETY: the assertions above cover every row's words, and the caller the panel's part of the output. The
-            // panel is `packed`, or if the kernel is for that, all of it widened. `next` is longer than all the paces.
-            unsafe { kernel(&rows, &panel) };
+            // panel is `packed`, or if the kernel is for that, all of it widened.
+            unsafe { kernel(&rows, &panel, 0) };
+        }
+    }
+}
+
+/// Brings a panel into the cache. WebAssembly has no prefetch, and a microkernel's own loads are too far apart to keep
+/// the memory busy, so a byte of each line is read, along four streams.
+#[inline(never)]
+pub fn fetch(panel: &[u8]) {
+    let quarter = panel.len() / 4;
+    for at in (0..quarter).step_by(64) {
+        for stream in 0..4 {
+            // SAFETY: this is within four quarters.
+            unsafe { panel.as_ptr().add(stream * quarter + at).read_volatile() };
         }
     }
 }

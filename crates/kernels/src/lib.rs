@@ -12,6 +12,7 @@ pub mod compact;
 pub mod convert;
 pub mod copy;
 pub mod depthwise;
+pub mod doubles;
 pub mod gemm;
 pub mod gemv;
 pub mod indexed;

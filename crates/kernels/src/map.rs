@@ -186,6 +186,11 @@ impl Operand {
         {
             return last;
         }
+        if !is_run && self.column_stride == 0 && width == 1 {
+            convert::load(self.dtype, bytes, offset, self.row_stride, &mut register[length - patch.rows..length]);
+            convert::spread(&mut register[..length], patch.rows);
+            return Source::Register(Some([offset, patch.rows, patch.columns]));
+        }
         let line = if is_run { length } else { patch.columns };
         for (row, target) in register[..length * width].chunks_mut(line * width).enumerate() {
             convert::load(self.dtype, bytes, offset + row * self.row_stride, self.column_stride, target);

@@ -28,7 +28,7 @@ impl Packer {
         let bytes = packed_bytes(taps * words, columns, arithmetic)?;
         let column_size = taps * words * group;
         let mut copies = Vec::new();
-        for (first, width, count) in panels.kinds() {
+        for (first, width, count) in panels.kinds(arithmetic) {
             let filled = columns.saturating_sub(first).min(width * count);
             // Whole panels, then a partial one; within each, whole words, then a partial one.
             for (column, count, breadth) in

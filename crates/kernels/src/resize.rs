@@ -11,7 +11,12 @@ pub fn blend_line(source: &[f32], stride: usize, taps: &Taps, run: usize, target
     for ((sources, weights), target) in windows.zip(target.chunks_exact_mut(run)) {
         // A tap of no weight must not bring in an infinity.
         let terms = sources.iter().zip(weights).filter(|(_, weight)| **weight != 0.0);
-        if run < 4 {
+        if let ([value], &[a, b], &[near, far]) = (&mut *target, sources, weights)
+            && near != 0.0
+            && far != 0.0
+        {
+            *value = source[a * stride] * near + source[b * stride] * far;
+        } else if run < 4 {
             for (lane, value) in target.iter_mut().enumerate() {
                 *value = terms.clone().map(|(index, weight)| source[index * stride + lane] * weight).sum();
             }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use weft_graph::{Attention, DType, Node, Result};
 use weft_kernels::bytes::{typed, typed_mut};
 use weft_kernels::convert;
-use weft_kernels::gemm::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, multiply};
+use weft_kernels::gemm::{Arithmetic, COLUMN_GROUP, Columns, Panels, ROW_GROUP, Rows, fetch, multiply};
 use weft_kernels::gemv::{self, Lines};
 use weft_kernels::pack::Packer;
 use weft_kernels::rows;
@@ -101,7 +101,11 @@ impl Head<'_> {
     fn lines(&mut self, first: usize, end: usize, stride: usize) -> Lines<'_> {
         let (length, count) = (self.heads.line_length, gemv::BLOCK.min(end - first));
         if self.heads.view.dtype == DType::F32 {
-            return Lines { floats: &typed(self.bytes)[first * stride..], stride, length, count };
+            let floats = &typed(self.bytes)[first * stride..];
+            if stride == length {
+                fetch(bytemuck::must_cast_slice(&floats[..count * length]));
+            }
+            return Lines { floats, stride, length, count };
         }
         let run = if stride == length { count * length } else { length };
         for (index, floats) in self.packed[..count * length].chunks_exact_mut(run).enumerate() {
@@ -163,7 +167,7 @@ impl Head<'_> {
         }
         // Each panel holds all the rows, so some of them are one run only within a panel.
         let length = view.shape[view.rank() - 2];
-        for (start, breadth, count) in Panels::new(width).kinds() {
+        for (start, breadth, count) in Panels::new(width).kinds(Arithmetic::Float) {
             for column in (start..).step_by(breadth).take(count) {
                 let panel = self.packed(column * length + first * breadth);
                 multiply(weights, Columns::floats(panel, breadth.min(width - column)), &mut output[column..], stride);

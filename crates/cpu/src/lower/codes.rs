@@ -1,5 +1,5 @@
 //! Finds the `Map`s that give 8-bit codes, which run in one pass: as the epilogue of an integer product, as a sum of two
-//! tensors of codes, or as a table.
+//! tensors of codes, as a table, or from floats by one scale.
 //!
 //! The first two multiply by one ratio of scales where the `Map` has several steps, as the operators on codes do in
 //! other runtimes. A near tie may then round the other way.
@@ -9,7 +9,8 @@ use super::elementwise::Finish;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use weft_graph::{Binary, DType, Node, Prim, Result, Tensor, Term, Unary, reference};
-use weft_kernels::codes::{Adder, LANES, Requantizer, Rounding, look_up};
+use weft_kernels::bytes::typed;
+use weft_kernels::codes::{Adder, LANES, Requantizer, Rounding, look_up, quantize};
 use weft_kernels::view::{View, pick};
 
 /// Fewer elements do not repay the analysis.
@@ -178,16 +179,18 @@ impl Lowering<'_> {
                 requantizer.run(bytemuck::must_cast_slice(sums), first, &mut codes[first - start..]);
             });
         };
-        let task = Task { shape: &stored, dtype, scratch: own.saturating_add(block), ..task };
+        let task =
+            Task { name: "int8 sums to codes", shape: &stored, dtype, scratch: own.saturating_add(block), ..task };
         Ok(self.planner.shared_step(task, grain, Box::new(requantized))?.unpermuted(order))
     }
 
-    /// A `Map` from one or two tensors of codes, which are laid out alike and have no gaps.
+    /// A `Map` from floats, or from one or two tensors of codes, which are laid out alike and have no gaps.
     pub(super) fn map_of_codes(&mut self, node: &Node, shape: &[usize]) -> Result<Option<View>> {
         let is_number = |input| self.fact(input).constant.as_ref().is_some_and(|tensor| tensor.count() == 1);
         let tensors: Vec<usize> = (0..node.inputs.len()).filter(|&at| !is_number(node.inputs[at])).collect();
         let is_codes = |&at: &usize| matches!(self.fact(node.inputs[at]).dtype, DType::U8 | DType::I8);
-        if !self.gives_many_codes(node) || !tensors.iter().all(is_codes) {
+        let is_floats = matches!(tensors[..], [only] if self.fact(node.inputs[only]).dtype == DType::F32);
+        if !self.gives_many_codes(node) || !(is_floats || tensors.iter().all(is_codes)) {
             return Ok(None);
         }
         let views: Vec<View> = tensors.iter().map(|&at| self.view(node.inputs[at])).collect();
@@ -199,6 +202,13 @@ impl Lowering<'_> {
         let task = |name| Task::new(name, &reads, self.fact(node.outputs[0]).dtype, &stored);
         let offsets = [views[0].offset, views[views.len() - 1].offset];
         let step = match tensors[..] {
+            [_] if is_floats => {
+                let Some((scale, rounding)) = self.quantizer(node) else { return Ok(None) };
+                let kernel = move |part: Part| {
+                    quantize(&typed(part.reads[0])[offsets[0] + part.range.start..], scale, rounding, part.output);
+                };
+                self.planner.shared_step(task("quantise by a scale"), GRAIN, Box::new(kernel))?
+            }
             [only] if let Some(table) = self.table(node, only) => {
                 if task("").dtype == views[0].dtype && table.iter().zip(0..=255).all(|(&code, same)| code == same) {
                     return Ok(Some(views[0].clone()));
@@ -227,6 +237,13 @@ impl Lowering<'_> {
         };
         let inputs = node.inputs.iter().enumerate().map(input).collect::<Option<_>>()?;
         reference::evaluate(&node.prim, inputs).ok()?[0].bytes().try_into().ok()
+    }
+
+    /// The scale of a node that only divides by one and rounds.
+    fn quantizer(&self, node: &Node) -> Option<(f32, Rounding)> {
+        let (linear, rounding) = self.as_quantized(node, None)?;
+        let ([(_, factors)], [0.0]) = (&linear.multiples[..], &linear.offset[..]) else { return None };
+        Some(((1.0 / factors[0]) as f32, rounding)).filter(|(scale, _)| scale.is_normal())
     }
 
     fn adder(&self, node: &Node, positions: [usize; 2]) -> Option<Adder> {

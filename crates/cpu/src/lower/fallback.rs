@@ -28,21 +28,29 @@ impl Lowering<'_> {
         let prim = node.prim.clone();
         let (starts, task_type, length) = self.stacked_outputs(node)?;
         let offsets = starts.clone();
-        let whole = self.planner.step(Task::new("reference", &reads, task_type, &[length]), move |io| {
-            let tensor = |operand: &Operand| match operand {
-                Operand::Constant(tensor) => Ok(tensor.clone()),
-                Operand::Read(view, read) => {
-                    let width = view.dtype.width();
-                    let bytes = &io.reads[*read][view.offset * width..][..view.count() * width];
-                    Tensor::from_slice(view.dtype, &view.shape, bytes)
+        // The profile counts an operation for each element, which shows how much of a model has no kernel.
+        let flops = node
+            .inputs
+            .iter()
+            .chain(&node.outputs)
+            .map(|&value| self.shape(value).iter().product::<usize>() as f64)
+            .sum();
+        let whole =
+            self.planner.step(Task { flops, ..Task::new("reference", &reads, task_type, &[length]) }, move |io| {
+                let tensor = |operand: &Operand| match operand {
+                    Operand::Constant(tensor) => Ok(tensor.clone()),
+                    Operand::Read(view, read) => {
+                        let width = view.dtype.width();
+                        let bytes = &io.reads[*read][view.offset * width..][..view.count() * width];
+                        Tensor::from_slice(view.dtype, &view.shape, bytes)
+                    }
+                };
+                let results = reference::evaluate(&prim, operands.iter().map(tensor).collect::<Result<_>>()?)?;
+                for (result, &start) in results.iter().zip(&offsets) {
+                    io.output[start..][..result.bytes().len()].copy_from_slice(result.bytes());
                 }
-            };
-            let results = reference::evaluate(&prim, operands.iter().map(tensor).collect::<Result<_>>()?)?;
-            for (result, &start) in results.iter().zip(&offsets) {
-                io.output[start..][..result.bytes().len()].copy_from_slice(result.bytes());
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })?;
         Ok(self.stacked_views(node, &whole, &starts))
     }
 

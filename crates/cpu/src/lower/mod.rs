@@ -305,6 +305,9 @@ impl<'a> Lowering<'a> {
             (Prim::Conv { window, .. } | Prim::IntConv { window, .. }, Some(Packing::Winograd)) => {
                 Some(self.winograd(index, window, shape)?)
             }
+            (Prim::MatMul, _) if dtype == DType::F64 && is_filled && self.fact(node.inputs[1]).rank() <= Some(2) => {
+                Some(self.double_matmul(node, shape)?)
+            }
             (_, Some(Packing::ConvTranspose { .. })) => Some(self.conv_transpose(index, shape)?),
             (&Prim::GroupedMatMul(format), _) if is_float => Some(self.grouped_matmul(index, format, shape)?),
             (&Prim::BlockMatMul { bits, block, may_round }, _) if is_float => {

@@ -5,7 +5,8 @@ use super::elementwise::{Finish, natural};
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use weft_graph::{DType, Node, Result, Sweep};
-use weft_kernels::bytes::typed_mut;
+use weft_kernels::bytes::{typed, typed_mut};
+use weft_kernels::doubles;
 use weft_kernels::gemm::{Arithmetic, COLUMN_GROUP, Columns, block_rows, multiply};
 use weft_kernels::indirection::{Indirection, Needs, every_position};
 use weft_kernels::integer::{ByteMatrix, Centered, Encoding};
@@ -233,6 +234,22 @@ impl Lowering<'_> {
             finish(output, part.range.start);
         };
         self.produce(task, &natural(shape.len()), Grain { unit: columns, efficient_units: 4 }, Box::new(kernel))
+    }
+
+    /// A float64 product with one matrix or column on the right.
+    pub(super) fn double_matmul(&mut self, node: &Node, shape: &[usize]) -> Result<View> {
+        let views = self.dense_views(&node.inputs)?;
+        let (depth, reads) = (views[1].shape[0], [views[0].place, views[1].place]);
+        let (columns, offsets) = (views[1].count() / depth, [views[0].offset, views[1].offset]);
+        let flops = 2.0 * views[0].count() as f64 * columns as f64;
+        let kernel = move |part: Part| {
+            let [a, b] = [0, 1].map(|side| &typed::<f64>(part.reads[side])[offsets[side]..]);
+            for (row, output) in part.items(columns).zip(typed_mut::<f64>(part.output).chunks_exact_mut(columns)) {
+                doubles::row_times(&a[row * depth..][..depth], b, output);
+            }
+        };
+        let task = Task { flops, ..Task::new("float64 matmul", &reads, DType::F64, shape) };
+        self.planner.shared_step(task, Grain { unit: columns, efficient_units: 1 }, Box::new(kernel))
     }
 
     /// `matrices`, copied unless their rows or their columns are contiguous, as [`row_times`] needs.

@@ -3,6 +3,7 @@
 
 mod axes;
 mod caches;
+mod codes;
 mod elementwise;
 mod indexed;
 mod integers;

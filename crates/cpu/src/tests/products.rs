@@ -27,6 +27,15 @@ fn float_products() {
 }
 
 #[property]
+fn float64_products() {
+    check(40, &["float64 matmul"], 1e-13, |case| {
+        let [a, b] = operand_shapes(case);
+        let inputs = [case.input(DType::F64, &a)?, case.weights(DType::F64, &b[b.len().saturating_sub(2)..])?];
+        Ok(vec![case.builder.add(Prim::MatMul, &inputs)?])
+    });
+}
+
+#[property]
 fn byte_products_are_exact() {
     with_each_byte_dot(|| {
         check(60, &["int8 matmul"], 0.0, |case| {

@@ -6,6 +6,11 @@ use crate::math::constant;
 use crate::simd::Vector;
 use std::array::from_fn;
 
+/// Steps that share the advance of their pointers, which otherwise is a quarter of a step's instructions.
+const UNROLLED: usize = 4;
+/// Rows in the tile that finishes what narrow tall ones leave.
+const SHORTER: usize = 4;
+
 pub struct Panel {
     pub packed: *const u8,
     pub initial: [Vector; 3],
@@ -14,16 +19,24 @@ pub struct Panel {
     /// For [`Lanes::ADDS`], where each row's sums are in the output.
     pub targets: *const usize,
     pub columns: usize,
-    /// WebAssembly has no prefetch, so each step reads a byte of the next panel, and these many bytes further the next.
-    pub ahead: *const u8,
-    pub pace: usize,
 }
 
+impl Panel {
+    /// # Safety
+    /// The row must be one of the product's.
+    #[inline(always)]
+    unsafe fn place<L: Lanes>(&self, row: usize) -> *mut f32 {
+        // SAFETY: the caller's promise.
+        unsafe { self.output.add(if L::ADDS { *self.targets.add(row) } else { row * self.stride }) }
+    }
+}
+
+/// Computes the rows from the given one on.
+///
 /// # Safety
 /// The panel must hold a packed vector for every four columns of each word of a row, and every row's words must lie in
-/// `rows.words`. The output must be readable and writable for `panel.columns` words in each row. `ahead` must be
-/// readable for one more byte than `pace` for each word of each tile.
-pub type Microkernel = unsafe fn(&Rows, &Panel);
+/// `rows.words`. The output must be readable and writable for `panel.columns` words in each row.
+pub type Microkernel = unsafe fn(&Rows, &Panel, usize);
 
 pub trait Lanes {
     /// The packed form of four columns for one word.
@@ -116,40 +129,39 @@ impl Lanes for ShortSums {
     }
 }
 
-/// A microkernel and the height of its tiles, which is `WIDE_ROWS` or `NARROW_ROWS` by the panel's `width`.
+/// A microkernel whose tiles have `WIDE_ROWS` or `NARROW_ROWS` by the panel's `width`.
 pub fn short<L: Lanes, const WIDE_ROWS: usize, const NARROW_ROWS: usize, const WORDS: usize>(
     width: usize,
-) -> (Microkernel, usize) {
-    if width == WIDE {
-        (tiles::<L, WIDE_ROWS, 3, WORDS>, WIDE_ROWS)
-    } else {
-        (tiles::<L, NARROW_ROWS, 2, WORDS>, NARROW_ROWS)
-    }
+) -> Microkernel {
+    if width == WIDE { tiles::<L, WIDE_ROWS, 3, WORDS> } else { tiles::<L, NARROW_ROWS, 2, WORDS> }
 }
 
 /// The same, for a processor with 32 vector registers.
-pub fn tall<L: Lanes>(width: usize) -> (Microkernel, usize) {
+pub fn tall<L: Lanes>(width: usize) -> Microkernel {
     short::<L, TALL, TALL, 1>(width)
 }
 
 /// # Safety
 /// See [`Microkernel`]. The depth must be a multiple of `WORDS`.
 #[inline(never)]
-unsafe fn tiles<L: Lanes, const HEIGHT: usize, const VECTORS: usize, const WORDS: usize>(rows: &Rows, panel: &Panel) {
+unsafe fn tiles<L: Lanes, const HEIGHT: usize, const VECTORS: usize, const WORDS: usize>(
+    rows: &Rows,
+    panel: &Panel,
+    mut first: usize,
+) {
     let last = rows.starts.len() - 1;
-    let (mut first, mut ahead, pace) = (0, panel.ahead, WORDS * panel.pace);
+    let has_shorter = const { HEIGHT == TALL && VECTORS == 2 };
     let (is_whole, ones) = (panel.columns == 4 * VECTORS, constant!(f32::from_bits(0x0001_0001)));
     // The sums of a partial panel go by way of this. Were they lent, V8 would keep them in memory all through the loop,
     // and so would Firefox were they live across any call.
     let mut spare = [[Vector::zero(); VECTORS]; HEIGHT];
-    while first < last + usize::from(L::ADDS) {
+    while first + if has_shorter { SHORTER } else { 1 } <= last {
         // A short last tile repeats its last row, which costs less than more kernels would.
         let indices: [usize; HEIGHT] = from_fn(|row| (first + row).min(last));
         let mut packed = panel.packed.cast::<[[L::Packed; VECTORS]; WORDS]>();
         // SAFETY: the caller's promises; `indices` are at most `last`.
         unsafe {
-            let place =
-                |row: usize| panel.output.add(if L::ADDS { *panel.targets.add(row) } else { row * panel.stride });
+            let place = |row: usize| panel.place::<L>(row);
             if L::ADDS && !is_whole {
                 (0..HEIGHT).for_each(|row| load_partial(place(indices[row]), panel.columns, &mut spare[row]));
             }
@@ -158,21 +170,27 @@ unsafe fn tiles<L: Lanes, const HEIGHT: usize, const VECTORS: usize, const WORDS
             let mut sums: [[Vector; VECTORS]; HEIGHT] =
                 from_fn(|row| if L::ADDS { target(row).read_unaligned() } else { from_fn(|at| panel.initial[at]) });
             let starts = indices.map(|row| rows.words.as_ptr().add(*rows.starts.get_unchecked(row)));
-            for &tap in rows.taps {
+            for &tap in if rows.depth < WORDS { &[] } else { rows.taps } {
                 let mut sources = starts.map(|start| start.add(tap).cast::<u32>());
-                for _ in 0..rows.depth / WORDS {
-                    ahead.read_volatile();
-                    ahead = ahead.add(pace);
-                    let columns: [[Vector; WORDS]; VECTORS] =
-                        from_fn(|vector| from_fn(|word| L::unpack(&(*packed)[word][vector])));
-                    for row in 0..HEIGHT {
-                        let words = from_fn(|word| Vector::splat_bits(*sources[row].add(word)));
-                        for vector in 0..VECTORS {
-                            sums[row][vector] = L::steps(sums[row][vector], words, columns[vector], ones);
+                let (mut tap_packed, mut left) = (packed, rows.depth / WORDS);
+                packed = packed.add(left);
+                // An exit after every step keeps the compilers from mixing the steps, which would spill the sums.
+                'depth: loop {
+                    for step in 0..UNROLLED {
+                        let columns: [[Vector; WORDS]; VECTORS] =
+                            from_fn(|vector| from_fn(|word| L::unpack(&(*tap_packed.add(step))[word][vector])));
+                        for row in 0..HEIGHT {
+                            let words = from_fn(|word| Vector::splat_bits(*sources[row].add(step * WORDS + word)));
+                            for vector in 0..VECTORS {
+                                sums[row][vector] = L::steps(sums[row][vector], words, columns[vector], ones);
+                            }
                         }
-                        sources[row] = sources[row].add(WORDS);
+                        if left == step + 1 {
+                            break 'depth;
+                        }
                     }
-                    packed = packed.add(1);
+                    (tap_packed, left) = (tap_packed.add(UNROLLED), left - UNROLLED);
+                    sources = sources.map(|source| source.add(UNROLLED * WORDS));
                 }
             }
             for row in 0..HEIGHT {
@@ -186,21 +204,32 @@ unsafe fn tiles<L: Lanes, const HEIGHT: usize, const VECTORS: usize, const WORDS
         }
         first += HEIGHT;
     }
-    if !L::ADDS && first == last {
-        // SAFETY: the caller's promises.
-        unsafe { lone_row::<L, VECTORS>(rows, panel) };
+    // SAFETY: the caller's promises.
+    unsafe {
+        if first == last {
+            lone_row::<L, VECTORS>(rows, panel);
+        } else if has_shorter && first < last {
+            tiles::<L, SHORTER, 2, WORDS>(rows, panel, first);
+        }
     }
 }
 
-/// The last row alone. Two words go at once, as one row has too few sums to hide the multiplier's latency.
+/// The last row alone. Several words go at once, as one row has too few sums to hide the multiplier's latency.
 ///
 /// # Safety
 /// See [`Microkernel`].
 #[inline(never)]
 unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
     let (row, ones) = (rows.starts.len() - 1, constant!(f32::from_bits(0x0001_0001)));
-    let mut even: [Vector; VECTORS] = from_fn(|vector| panel.initial[vector]);
-    let mut odd = [Vector::zero(); VECTORS];
+    let mut initial: [Vector; VECTORS] = from_fn(|vector| panel.initial[vector]);
+    // SAFETY: the caller's promise about the output.
+    let target = unsafe { panel.place::<L>(row) };
+    if L::ADDS {
+        // SAFETY: the same.
+        unsafe { load_partial(target, panel.columns, &mut initial) };
+    }
+    let mut chains = [[Vector::zero(); VECTORS]; 4];
+    let used = if VECTORS == 2 { 4 } else { 2 };
     let step = |sums: &mut [Vector; VECTORS], word: u32, packed: &[L::Packed; VECTORS]| {
         for vector in 0..VECTORS {
             sums[vector] = L::step(sums[vector], Vector::splat_bits(word), L::unpack(&packed[vector]), ones);
@@ -212,18 +241,16 @@ unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
         let packed = unsafe {
             std::slice::from_raw_parts(panel.packed.cast::<[L::Packed; VECTORS]>().add(index * rows.depth), rows.depth)
         };
-        for (words, packed) in words.as_chunks::<2>().0.iter().zip(packed.as_chunks::<2>().0) {
-            step(&mut even, words[0], &packed[0]);
-            step(&mut odd, words[1], &packed[1]);
+        let ((words, rest), (packed, rest_packed)) = (words.as_chunks::<4>(), packed.as_chunks::<4>());
+        for (words, packed) in words.iter().zip(packed) {
+            (0..4).for_each(|at| step(&mut chains[at % used], words[at], &packed[at]));
         }
-        if rows.depth % 2 == 1 {
-            step(&mut even, words[rows.depth - 1], &packed[rows.depth - 1]);
-        }
+        rest.iter().zip(rest_packed).for_each(|(&word, packed)| step(&mut chains[0], word, packed));
     }
-    let sums: [Vector; VECTORS] = from_fn(|vector| L::join(even[vector], odd[vector]));
+    let sums: [Vector; VECTORS] =
+        from_fn(|at| (0..used).fold(initial[at], |sum, chain| L::join(sum, chains[chain][at])));
     // SAFETY: the caller's promise about the output.
     unsafe {
-        let target = panel.output.add(row * panel.stride);
         match panel.columns == 4 * VECTORS {
             true => target.cast::<[Vector; VECTORS]>().write_unaligned(sums),
             false => store_partial(target, panel.columns, &{ sums }),

@@ -3,7 +3,7 @@
 //! Rows reach 255, so such a sum is exact if its positive weights total at most 127, and its negative ones too. Learnt
 //! weights nearly always do. The few that do not are taken out of the panels, listed, and multiplied one by one.
 
-use crate::gemm::{Panels, Rows};
+use crate::gemm::{Arithmetic, Panels, Rows};
 use crate::simd::Vector;
 
 const MAX_TOTAL: i32 = 127;
@@ -47,7 +47,7 @@ pub fn are_rare(codes: &[u8], [depth, inner]: [usize; 2], words: usize, weight: 
 pub fn extract(packed: &mut [u8], columns: usize, words: usize, zero: i8, outliers: &mut [Outlier]) -> Option<usize> {
     let panels = Panels::new(columns);
     let (column_bytes, mut count) = (packed.len() / panels.padded_columns(), 0);
-    for (first, width, number) in panels.kinds() {
+    for (first, width, number) in panels.kinds(Arithmetic::DotI16) {
         for column in (first..).step_by(width).take(number) {
             let panel = packed[column * column_bytes..][..width * column_bytes].as_chunks_mut().0;
             center(panel, width / 4, words, zero, &mut |step, vector, bytes| {

@@ -3,7 +3,7 @@
 
 use super::{PATCH, TILE, from_points, to_points, weight_points};
 use crate::extent;
-use crate::gemm::{Columns, Panels, Rows, multiply};
+use crate::gemm::{Arithmetic, Columns, Panels, Rows, fetch, multiply};
 use crate::simd::Vector;
 use std::array::from_fn;
 
@@ -49,7 +49,7 @@ impl Filter {
     /// From the panels of a direct convolution to a packed matrix for each point.
     pub fn transform_weights(self, plain: &[[f32; 4]], points: &mut [[f32; 4]]) {
         let size = self.matrix_size() / 4;
-        for (first, width, count) in Panels::new(self.features).kinds() {
+        for (first, width, count) in Panels::new(self.features).kinds(Arithmetic::Float) {
             let run = self.channels * width / 4;
             for before in (first..).step_by(width).take(count).map(|column| column * self.channels / 4) {
                 for (three, taps) in plain[before * self.taps..][..self.taps * run].chunks(3 * run).enumerate() {
@@ -69,6 +69,7 @@ impl Filter {
         let (inputs, products) = scratch.split_at_mut(self.block() * PATCH * depth);
         let starts: [usize; MAX_TILES] = from_fn(|tile| tile.wrapping_mul(PATCH * depth));
         let (step, last) = (pixels.taps[1], pixels.starts[count - 1] + pixels.taps[self.taps - 1]);
+        fetch(bytemuck::must_cast_slice(output));
         for first in (0..tiles).step_by(self.block()) {
             let corners = (first..tiles.min(first + self.block())).map(|tile| tile / dilation * span + tile % dilation);
             for (corner, inputs) in corners.clone().zip(inputs.chunks_mut(PATCH * depth)) {

@@ -1,14 +1,17 @@
 //! The box operators of object detectors. Coordinates are worked out in float32, as the models' own runtimes do, since
 //! rounding decides which samples and boxes are taken.
 
+use super::tools::pixels_of;
 use crate::families::common::host;
 use crate::table::op;
 use crate::{Node, Operator};
+use std::collections::BinaryHeap;
 use std::ops::Range;
 use weft_graph::{
     Builder, DType, Dim, Fact, Result, Tensor, Value, bail, checked_count, ensure, error, try_collect, try_filled,
     try_with_capacity,
 };
+use weft_kernels::doubles::add_scaled;
 
 pub const OPERATORS: &[Operator] =
     &[op("RoiAlign", 10, roi_align), op("MaxRoiPool", 1, max_roi_pool), op("NonMaxSuppression", 10, suppress)];
@@ -16,10 +19,10 @@ pub const OPERATORS: &[Operator] =
 /// The most samples along one side of one bin of `RoiAlign`. Real models take a few.
 const MAX_SAMPLES: usize = 1024;
 
-/// Takes a box, the height and width of its image, the image, and room for the bins of every channel.
+/// Takes a box, the height and width of its image, the image, and room for the bins. Both are channels last.
 type RegionPool<'a> = &'a dyn Fn([f32; 4], [usize; 2], &[f64], &mut [f64]) -> Result<()>;
 
-/// Pools each channel of each region to `bins`. `regions` holds each one's batch index and its box.
+/// Pools each region to `bins`, with the channels last. `regions` holds each one's batch index and its box.
 fn pool_regions(
     x: &Tensor,
     regions: &mut dyn ExactSizeIterator<Item = (i64, [f32; 4])>,
@@ -29,8 +32,8 @@ fn pool_regions(
     let &[batch, channels, height @ (1..), width @ (1..)] = x.shape() else {
         bail!("it needs images with four axes and some pixels, not shape {:?}", x.shape())
     };
-    let shape = [regions.len(), channels, bins[0], bins[1]];
-    let (values, mut y) = (x.to_floats()?, try_filled(0.0, checked_count(&shape, 8)?)?);
+    let shape = [regions.len(), bins[0], bins[1], channels];
+    let (values, mut y) = (pixels_of(x)?, try_filled(0.0, checked_count(&shape, 8)?)?);
     let size = channels * height * width;
     for ((image, corners), y) in regions.zip(y.chunks_mut((channels * bins[0] * bins[1]).max(1))) {
         ensure!((0..batch as i64).contains(&image), "batch index {image} is out of range for {batch} images");
@@ -40,7 +43,7 @@ fn pool_regions(
 }
 
 fn pooled_fact(b: &Builder, x: Value, rois: Value, bins: [usize; 2]) -> Fact {
-    Fact::new(b.dtype(x), Some(vec![b.fact(rois).dim(0), b.fact(x).dim(1), bins[0].into(), bins[1].into()]))
+    Fact::new(b.dtype(x), Some(vec![b.fact(rois).dim(0), bins[0].into(), bins[1].into(), b.fact(x).dim(1)]))
 }
 
 fn corners(boxes: &Tensor, first: usize) -> [f32; 4] {
@@ -78,21 +81,23 @@ fn roi_align(node: &Node, b: &mut Builder) -> Result<Value> {
     let pool = move |[left, top, right, bottom]: [f32; 4], [height, width]: [usize; 2], x: &[f64], y: &mut [f64]| {
         let ((rows, down), (columns, across)) =
             (samples([top, bottom], height, bins[0])?, samples([left, right], width, bins[1])?);
-        for (index, y) in y.iter_mut().enumerate().filter(|_| down * across > 0) {
-            let x = &x[index / (bins[0] * bins[1]) * height * width..];
-            let (mut sum, mut peak) = (0.0, f64::NEG_INFINITY);
-            for &(row, row_weight) in rows[index / bins[1] % bins[0] * down..][..down].as_flattened() {
-                for &(column, weight) in columns[index % bins[1] * across..][..across].as_flattened() {
-                    let term = x[row * width + column] * row_weight * weight;
-                    (sum, peak) = (sum + term, peak.max(term));
+        let channels = x.len() / (height * width);
+        for (bin, y) in y.chunks_mut(channels).enumerate().filter(|_| down * across > 0) {
+            y.fill(if is_max { f64::NEG_INFINITY } else { 0.0 });
+            for &(row, row_weight) in rows[bin / bins[1] * down..][..down].as_flattened() {
+                for &(column, weight) in columns[bin % bins[1] * across..][..across].as_flattened() {
+                    let (pixel, weight) = (&x[(row * width + column) * channels..], row_weight * weight);
+                    match is_max {
+                        true => y.iter_mut().zip(pixel).for_each(|(peak, value)| *peak = peak.max(value * weight)),
+                        false => add_scaled(pixel, weight / (down * across) as f64, y),
+                    }
                 }
             }
-            *y = if is_max { peak } else { sum / (down * across) as f64 };
         }
         Ok(())
     };
     let inputs @ [x, rois, _] = node.inputs()?;
-    host(b, &inputs, pooled_fact(b, x, rois, bins), move |inputs| {
+    let pooled = host(b, &inputs, pooled_fact(b, x, rois, bins), move |inputs| {
         let (rois, images) = (&inputs[1], inputs[2].to_ints()?);
         ensure!(
             rois.shape() == [images.len(), 4],
@@ -102,7 +107,8 @@ fn roi_align(node: &Node, b: &mut Builder) -> Result<Value> {
         );
         let mut regions = images.iter().enumerate().map(|(index, &image)| (image, corners(rois, 4 * index)));
         pool_regions(&inputs[0], &mut regions, bins, &pool)
-    })
+    })?;
+    b.transpose(pooled, &[0, 3, 1, 2])
 }
 
 fn max_roi_pool(node: &Node, b: &mut Builder) -> Result<Value> {
@@ -116,22 +122,24 @@ fn max_roi_pool(node: &Node, b: &mut Builder) -> Result<Value> {
         within((bin as f32 * step).floor())..within(((bin + 1) as f32 * step).ceil())
     };
     let pool = move |[left, top, right, bottom]: [f32; 4], [height, width]: [usize; 2], x: &[f64], y: &mut [f64]| {
+        let channels = x.len() / (height * width);
         for (index, y) in y.iter_mut().enumerate() {
-            let x = &x[index / (bins[0] * bins[1]) * height * width..];
-            let rows = covered([top, bottom], height, index / bins[1] % bins[0], bins[0]);
-            let columns = covered([left, right], width, index % bins[1], bins[1]);
-            let values = rows.flat_map(|row| columns.clone().map(move |column| x[row * width + column]));
+            let (x, bin) = (&x[index % channels..], index / channels);
+            let rows = covered([top, bottom], height, bin / bins[1], bins[0]);
+            let columns = covered([left, right], width, bin % bins[1], bins[1]);
+            let values = rows.flat_map(|row| columns.clone().map(move |column| x[(row * width + column) * channels]));
             *y = values.reduce(f64::max).unwrap_or(0.0);
         }
         Ok(())
     };
     let inputs @ [x, rois] = node.inputs()?;
-    host(b, &inputs, pooled_fact(b, x, rois, bins), move |inputs| {
+    let pooled = host(b, &inputs, pooled_fact(b, x, rois, bins), move |inputs| {
         let rois = &inputs[1];
         let &[count, 5] = rois.shape() else { bail!("rois must have five columns, not shape {:?}", rois.shape()) };
         let mut regions = (0..count).map(|index| (rois.int_at(5 * index), corners(rois, 5 * index + 1)));
         pool_regions(&inputs[0], &mut regions, bins, &pool)
-    })
+    })?;
+    b.transpose(pooled, &[0, 3, 1, 2])
 }
 
 /// A box's least and greatest coordinate along each axis.
@@ -146,9 +154,20 @@ fn bounds(corners: [f32; 4], is_centered: bool) -> Bounds {
 
 /// The area of the intersection over that of the union.
 fn overlap(a: Bounds, b: Bounds) -> f32 {
-    let area = |[rows, columns]: Bounds| (rows[1] - rows[0]).max(0.0) * (columns[1] - columns[0]).max(0.0);
-    let shared = area([0, 1].map(|axis| [a[axis][0].max(b[axis][0]), a[axis][1].min(b[axis][1])]));
-    if shared > 0.0 { shared / (area(a) + area(b) - shared) } else { 0.0 }
+    let common =
+        |a: [f32; 2], b: [f32; 2]| (if a[1] < b[1] { a[1] } else { b[1] }) - if a[0] > b[0] { a[0] } else { b[0] };
+    let (height, width) = (common(a[0], b[0]), common(a[1], b[1]));
+    if !(height > 0.0 && width > 0.0) {
+        return 0.0;
+    }
+    let area = |[rows, columns]: Bounds| (rows[1] - rows[0]) * (columns[1] - columns[0]);
+    height * width / (area(a) + area(b) - height * width)
+}
+
+/// An integer in the order of `total_cmp`. Adding zero makes the two zeros tie.
+fn rank_of(score: f64) -> i64 {
+    let bits = (score + 0.0).to_bits() as i64;
+    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 fn suppress(node: &Node, b: &mut Builder) -> Result<Value> {
@@ -167,14 +186,14 @@ fn suppress(node: &Node, b: &mut Builder) -> Result<Value> {
         let mut selected: Vec<i64> = Vec::new();
         for (row, scores) in scores.to_floats()?.chunks(count.max(1)).enumerate() {
             order.clear();
-            order.extend((0..count).filter(|&index| floor.is_none_or(|floor| scores[index] > floor)));
-            // Adding zero makes the two zeros tie.
-            order.sort_unstable_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)).then(a.cmp(&b)));
+            let passing = (0..count).filter(|&index| floor.is_none_or(|floor| scores[index] > floor));
+            order.extend(passing.map(|index| (rank_of(scores[index]), !index)));
+            // Most candidates are never reached, so they are not sorted.
+            let mut heap = BinaryHeap::from(order);
             kept.clear();
-            for &index in &order {
-                if kept.len() == most {
-                    break;
-                }
+            while kept.len() < most
+                && let Some(index) = heap.pop().map(|(_, inverse)| !inverse)
+            {
                 let candidate = bounds(corners(boxes, 4 * (row / classes * count + index)), is_centered);
                 if !kept.iter().any(|&other| overlap(candidate, other) > allowed) {
                     kept.push(candidate);
@@ -182,6 +201,7 @@ fn suppress(node: &Node, b: &mut Builder) -> Result<Value> {
                     selected.extend([row / classes, row % classes, index].map(|number| number as i64));
                 }
             }
+            order = heap.into_vec();
         }
         Tensor::from_slice(DType::I64, &[selected.len() / 3, 3], &selected)
     })

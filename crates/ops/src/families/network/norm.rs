@@ -167,14 +167,23 @@ fn local_response(node: &Node, b: &mut Builder) -> Result<Value> {
     let (input, size) = (node.input(0)?, positive(node, "size")?);
     let x = widened(b, input)?;
     let squares = b.binary(Binary::Mul, x, x)?;
-    // Channels become the rows of one image.
+    // The pool slides along the channels, and takes the pixels for its own.
     let rows = b.reshape_to(squares, &[0, 0, -1])?;
-    let image = b.unsqueeze(rows, &[1])?;
-    let window = Window { padding: Padding::Explicit(vec![[(size - 1) / 2, size / 2], [0, 0]]), ..Window::default() };
-    let sums = b.add(Prim::Pool { op: Pooling::Sum, kernel: vec![size, 1], window, ceil: false }, &[image])?;
+    let lines = b.transpose(rows, &[0, 2, 1])?;
+    let window = Window { padding: Padding::Explicit(vec![[(size - 1) / 2, size / 2]]), ..Window::default() };
+    let sums = b.add(Prim::Pool { op: Pooling::Sum, kernel: vec![size], window, ceil: false }, &[lines])?;
+    let sums = b.transpose(sums, &[0, 2, 1])?;
     let sums = reshape_like(b, sums, x)?;
     let base = b.unary(Unary::Affine(node.get("alpha", 1e-4)? / size as f32, node.get("bias", 1.0)?), sums)?;
-    let divisors = b.binary_scalar(Binary::Pow, base, node.get("beta", 0.75f32)?.into())?;
+    let divisors = match node.get("beta", 0.75f32)? {
+        // Nearly every model keeps the default, and two roots are several times cheaper than a power.
+        0.75 => {
+            let root = b.unary(Unary::Sqrt, base)?;
+            let quarter = b.unary(Unary::Sqrt, root)?;
+            b.binary(Binary::Mul, root, quarter)?
+        }
+        beta => b.binary_scalar(Binary::Pow, base, beta.into())?,
+    };
     let y = b.binary(Binary::Div, x, divisors)?;
     cast_like(b, y, input)
 }

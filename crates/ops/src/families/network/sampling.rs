@@ -2,7 +2,7 @@
 
 use super::conv::{conv_settings, window};
 use super::grid_sample::MAX_SAMPLED_AXES;
-use super::tools::{Size, cast_like, combine, of_rank, on_axis, pick, reshape, trailing};
+use super::tools::{Size, cast_like, combine, of_rank, on_axis, pick, pixels_of, reshape, trailing};
 use crate::families::common::{along, count_to, host, widened};
 use crate::table::op;
 use crate::{Node, Operator};
@@ -10,11 +10,12 @@ use weft_graph::{
     Binary, Builder, Fact, Prim, Result, Sweep, Tensor, Unary, Value, Window, bail, checked_count, ensure, error,
     try_filled,
 };
+use weft_kernels::doubles::add_scaled;
 
 pub const OPERATORS: &[Operator] =
     &[op("AffineGrid", 20, affine_grid), op("DeformConv", 19, deform_conv), op("Col2Im", 18, columns_to_image)];
 
-/// The elements of one channel that a point is interpolated from, and their weights, with zeros beyond the edges. It is
+/// The pixels that a point is interpolated from, and their weights, with zeros beyond the edges. It is
 /// built an axis at a time.
 #[derive(Default)]
 struct Sampler {
@@ -36,10 +37,6 @@ impl Sampler {
             }
         }
         self.taps.drain(..outer);
-    }
-
-    fn read(&self, channel: &[f64]) -> f64 {
-        self.taps.iter().fold(0.0, |sum, &(index, weight)| sum + channel[index] * weight)
     }
 }
 
@@ -86,7 +83,7 @@ fn tap_positions(sweeps: &[Sweep], window: usize, tap: usize) -> impl Iterator<I
     })
 }
 
-/// Samples `x` under every tap of every window: `[batch, channels, taps, windows]`.
+/// Samples `x` under every tap of every window: `[batch, taps, windows, channels]`.
 fn deformed_columns(inputs: &[Tensor], window: &Window, groups: usize) -> Result<Tensor> {
     let (x, kernel, offsets) = (inputs[0].shape(), listed_sizes(&inputs[1])?, inputs[2].shape());
     let fits = (1..=MAX_SAMPLED_AXES).contains(&kernel.len()) && x.len() == kernel.len() + 2;
@@ -102,8 +99,8 @@ fn deformed_columns(inputs: &[Tensor], window: &Window, groups: usize) -> Result
 
     let (plane, windows, members): (usize, usize, _) =
         (x[2..].iter().product(), outputs.iter().product(), x[1] / groups);
-    let shape = [x[0], x[1], taps, windows];
-    let (values, mut columns) = (inputs[0].to_floats()?, try_filled(0.0, checked_count(&shape, 8)?)?);
+    let shape = [x[0], taps, windows, x[1]];
+    let (values, mut columns) = (pixels_of(&inputs[0])?, try_filled(0.0, checked_count(&shape, 8)?)?);
     let mut sampler = Sampler::default();
     for index in 0..mask_shape.iter().product() {
         let (row, window) = (index / windows, index % windows);
@@ -112,8 +109,10 @@ fn deformed_columns(inputs: &[Tensor], window: &Window, groups: usize) -> Result
             let offset = inputs[2].float_at((row * kernel.len() + axis) * windows + window);
             sampler.narrow(sweep.input, position as f64 + offset);
         }
-        for channel in row / taps * members..(row / taps + 1) * members {
-            columns[(channel * taps + row % taps) * windows + window] = sampler.read(&values[channel * plane..]);
+        let (image, first) = (row / taps / groups, row / taps % groups * members);
+        let sums = &mut columns[((image * taps + row % taps) * windows + window) * x[1] + first..][..members];
+        for &(pixel, weight) in &sampler.taps {
+            add_scaled(&values[(image * plane + pixel) * x[1] + first..], weight, sums);
         }
     }
     Tensor::from_floats(inputs[0].dtype(), &shape, &columns)
@@ -126,6 +125,7 @@ fn deform_conv(node: &Node, b: &mut Builder) -> Result<Value> {
     let inputs = Vec::from_iter([x, trailing(b, weights, 2)?, offsets].into_iter().chain(node.optional(4)));
     let output = Fact::ranked(b.dtype(x), 4);
     let columns = host(b, &inputs, output, move |inputs| deformed_columns(inputs, &window, offset_groups))?;
+    let columns = b.transpose(columns, &[0, 3, 1, 2])?;
     let rows = b.add(Prim::Flatten { axis: 1 }, &[weights])?;
     let (groups, depth) = (Size::Is(groups as i64), Size::Of(rows, 1));
     let rows = reshape(b, rows, &[groups, Size::Is(-1), depth])?;
