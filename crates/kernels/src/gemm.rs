@@ -170,15 +170,12 @@ unsafe fn each_panel(
 }
 
 /// Brings a panel into the cache. WebAssembly has no prefetch, and a microkernel's own loads are too far apart to keep
-/// the memory busy, so a byte of each line is read, along four streams.
+/// the memory busy, so a byte of each line is read.
 #[inline(never)]
 pub fn fetch(panel: &[u8]) {
-    let quarter = panel.len() / 4;
-    for at in (0..quarter).step_by(64) {
-        for stream in 0..4 {
-            // SAFETY: this is within four quarters.
-            unsafe { panel.as_ptr().add(stream * quarter + at).read_volatile() };
-        }
+    for line in panel.as_chunks::<64>().0 {
+        // SAFETY: this is a reference.
+        unsafe { line.as_ptr().read_volatile() };
     }
 }
 

@@ -20,6 +20,7 @@ mod resize;
 mod scatter;
 mod slabs;
 mod statistics;
+mod strips;
 mod tapwise;
 mod transposed;
 mod window;

@@ -2,6 +2,7 @@
 
 use super::Lowering;
 use super::elementwise::{Finish, natural};
+use super::strips::count_strips;
 use crate::planner::Task;
 use crate::split::{Grain, Part};
 use weft_graph::{DType, Node, Result, Sweep};
@@ -149,6 +150,13 @@ impl Lowering<'_> {
             if arithmetic == Arithmetic::Float { (DType::F32, 0) } else { (DType::I32, width + count) };
         let task = Task { scratch: tables + indirection.scratch(), flops, ..Task::new(name, &reads, dtype, shape) };
         let pixels = shape.iter().product::<usize>() / width;
+        if arithmetic == Arithmetic::Float
+            && groups * matrices.count() == 1
+            && let Some(strips) = count_strips(pixels, count, flops)
+        {
+            let bias = if let Extras::Bias(bias) = extras { Some(bias) } else { None };
+            return self.in_strips(task, order, [strips, count], indirection, bias);
+        }
         let is_one_row = pixels * groups == 1;
         let grain = match is_one_row {
             true => Grain { unit: COLUMN_GROUP, efficient_units: 256 },

@@ -27,6 +27,22 @@ fn float_products() {
 }
 
 #[property]
+fn products_of_few_rows_are_shared_by_their_columns() {
+    check(24, &["product in strips"], 1e-5, |case| {
+        let (depth, columns) = (case.size(9), 47 + case.size(110));
+        if case.random.bool() {
+            let rows = 1 + case.size(20);
+            let inputs = [case.input(DType::F32, &[rows, depth])?, case.weights(DType::F32, &[depth, columns])?];
+            return case.add(Prim::MatMul, &inputs);
+        }
+        let shape = [case.size(2), depth, 2 + case.size(2), 2 + case.size(3)];
+        let (x, weights) = (case.input(DType::F32, &shape)?, case.weights(DType::F32, &[columns, depth, 2, 2])?);
+        let bias = case.weights(DType::F32, &[columns])?;
+        case.add(Prim::Conv { window: Default::default(), groups: 1, winograd: false }, &[x, weights, bias])
+    });
+}
+
+#[property]
 fn float64_products() {
     check(40, &["float64 matmul"], 1e-13, |case| {
         let [a, b] = operand_shapes(case);

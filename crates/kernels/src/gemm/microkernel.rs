@@ -193,9 +193,7 @@ unsafe fn tiles<L: Lanes, const HEIGHT: usize, const VECTORS: usize, const WORDS
                     sources = sources.map(|source| source.add(UNROLLED * WORDS));
                 }
             }
-            for row in 0..HEIGHT {
-                target(row).write_unaligned(sums[row]);
-            }
+            (0..HEIGHT).for_each(|row| target(row).write_unaligned(sums[row]));
             if !is_whole {
                 for (row, sums) in (first..=last).zip(&spare) {
                     store_partial(place(row), panel.columns, sums);
