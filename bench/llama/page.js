@@ -1,6 +1,6 @@
 // One language model in a page, on Weft or on llama.cpp, that is fed given tokens.
 
-/** @type {{ feed: (tokens: number[]) => Promise<unknown>, likeliest: () => Promise<number> }} */
+/** @type {{ feed: (tokens: number[]) => Promise<unknown>, likeliest: (count: number) => Promise<number[]> }} */
 let decoder;
 
 /** @param {number[]} values */
@@ -32,7 +32,7 @@ export async function startWeft(entry, model, threads) {
       for (const name of Object.keys(past)) past[name] = results[name.replace('past_key_values', 'present')];
       scores = /** @type {Float32Array} */ (results.logits.data).subarray(-results.logits.dims[2]);
     },
-    likeliest: async () => scores.indexOf(scores.reduce((a, b) => Math.max(a, b))),
+    likeliest: async (count) => [...scores.keys()].sort((a, b) => scores[b] - scores[a]).slice(0, count),
   };
 }
 
@@ -50,7 +50,8 @@ export async function startLlama(folder, model, threads) {
   await llama.loadModel([await (await fetch(model)).blob()], settings);
   decoder = {
     feed: (tokens) => llama.decode(tokens, {}),
-    likeliest: async () => (await llama.getLogits(1))[0].token,
+    likeliest: async (count) =>
+      (await llama.getLogits(count)).map((/** @type {{ token: number }} */ { token }) => token),
   };
 }
 
@@ -68,4 +69,5 @@ export async function feed(steps) {
   return times;
 }
 
-export const likeliest = () => decoder.likeliest();
+/** @param {number} count */
+export const likeliest = (count) => decoder.likeliest(count);

@@ -56,7 +56,10 @@ async function runInPage(t, sample) {
   const run = async (...args) => (await import('/tests/docs/scope.js')).runSample(...args);
   // A dropped provider is a warning, so a sample for a device has run on it.
   const warnings = await page.evaluate(run, sample.code, standIns, provider);
-  assert.deepEqual(warnings.filter((line) => !line.includes('adapter is software')), []);
+  assert.deepEqual(
+    warnings.filter((line) => !line.includes('adapter is software')),
+    [],
+  );
 }
 
 /** Bundles `main` in an app that has the tarball, and gives the first thing that it logs in a browser. */

@@ -9,8 +9,8 @@ use weft_kernels::gemm::{COLUMN_GROUP, Columns, multiply};
 use weft_kernels::indirection::Indirection;
 use weft_kernels::view::{View, pick};
 
-/// From this many rows for each thread, the weights' time is small beside that of joining.
-const ROWS_A_THREAD: usize = 16;
+/// With fewer rows for each thread, their tiles would not be full either.
+const ROWS_A_THREAD: usize = 6;
 
 /// How many strips to cut a float product into, if any.
 pub fn count_strips(rows: usize, columns: usize, flops: f64) -> Option<usize> {

@@ -31,7 +31,7 @@ fn products_of_few_rows_are_shared_by_their_columns() {
     check(24, &["product in strips"], 1e-5, |case| {
         let (depth, columns) = (case.size(9), 47 + case.size(110));
         if case.random.bool() {
-            let rows = 1 + case.size(20);
+            let rows = 1 + case.size(10);
             let inputs = [case.input(DType::F32, &[rows, depth])?, case.weights(DType::F32, &[depth, columns])?];
             return case.add(Prim::MatMul, &inputs);
         }
