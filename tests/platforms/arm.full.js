@@ -38,22 +38,22 @@ const FILTER = `exec "$@" 2> >(LC_ALL=C grep -aEv '^(0x[0-9a-f]+: +([^4 ]|4[^e])
 
 /**
  * Reads qemu's log of the code that it is about to execute for the first time. Gives, for each batch and instruction,
- * the most accumulators in one tile; and the lines that are not qemu's.
+ * how often it comes in one tile's loop at most; and the lines that are not qemu's.
  */
 async function readTrace(stream) {
-  const [accumulators, lines] = [{}, []];
-  let [batch, last, registers] = [{}, 0, new Set()];
+  const [counts, lines] = [{}, []];
+  let [batch, last, count] = [{}, 0, 0];
   for await (const line of createInterface(stream)) {
     const [, address, word] = /^(0x\w+):\s+(\w{8}) /.exec(line)?.map((digits) => parseInt(digits, 16)) ?? [];
     const name = OPCODES[word & OPCODE_BITS];
     if (name) {
-      if (Math.abs(address - last) > MAX_GAP) registers = new Set();
+      count = address > last && address - last <= MAX_GAP ? count + 1 : 1;
       last = address;
-      batch[name] = Math.max(batch[name] ?? 0, registers.add(word & 31).size);
-    } else if (line.includes('BATCH ')) batch = accumulators[line.split('BATCH ')[1]] = {};
+      batch[name] = Math.max(batch[name] ?? 0, count);
+    } else if (line.includes('BATCH ')) batch = counts[/BATCH (\w+(?:-\w+)*)/.exec(line)[1]] = {};
     else if (!word) lines.push(line);
   }
-  return { accumulators, lines };
+  return { counts, lines };
 }
 
 async function runOnArm({ program, script }, processor, flags, batches, { traces = false } = {}) {
@@ -61,13 +61,13 @@ async function runOnArm({ program, script }, processor, flags, batches, { traces
   const job = [...script(inRoot('tests', 'platforms', 'shell.js')), JSON.stringify({ pkg: PACKAGE, batches })];
   const logging = traces ? ['-d', 'in_asm', '-D', '/dev/stderr'] : [];
   const child = spawn('bash', ['-c', FILTER, 'bash', qemu, ...logging, ...command, ...flags, ...job]);
-  const [output, { accumulators, lines }, [code]] = await Promise.all([
+  const [output, { counts, lines }, [code]] = await Promise.all([
     text(child.stdout),
     readTrace(child.stderr),
     once(child, 'close'),
   ]);
   assert.equal(code, 0, [output, ...lines.slice(-20)].join('\n'));
-  return { outcomes: JSON.parse(output), accumulators };
+  return { outcomes: JSON.parse(output), counts };
 }
 
 async function productBatches(times) {
@@ -83,12 +83,12 @@ for (const [name, engine] of Object.entries(ENGINES)) {
 
     test('products are exact as their kernels are optimised, which then use sdot and tall tiles', async (t) => {
       const batches = await productBatches(3);
-      const { outcomes, accumulators } = await runOnArm(engine, WITH_SDOT, engine.optimised, batches, { traces: true });
-      t.diagnostic(`accumulators: ${JSON.stringify(accumulators)}`);
+      const { outcomes, counts } = await runOnArm(engine, WITH_SDOT, engine.optimised, batches, { traces: true });
+      t.diagnostic(`counts: ${JSON.stringify(counts)}`);
       assertRight(outcomes, 150);
-      // x86's tiles have at most 9.
-      assert.ok(accumulators.float.fmla >= 18 && accumulators['eight-bit'].sdot >= 18);
-      assert.ok(accumulators['four-bit'].sdot >= 9);
+      // Four steps of a tile: x86's have at most 48.
+      assert.ok(counts.float.fmla > 48 && counts['eight-bit'].sdot > 48);
+      assert.ok(counts['four-bit'].sdot >= 9);
     });
 
     test('products are exact on a processor without sdot', async () => {

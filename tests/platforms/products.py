@@ -71,11 +71,13 @@ GROUPS = {
     "extreme": eight_bit_cases("extreme"),
     "lowest": eight_bit_cases("lowest"),
 }
+# Without relaxed SIMD the inputs are rounded to 16 bits, not to bytes. A wrong sum would still be off by 1 or more.
+TOLERANCES = {"four-bit": 0.25}
 
 write(
     Path(sys.argv[1]),
     (
-        (group, replace(case, name=f"{case.name}: {name}", rtol=0, atol=0))
+        (group, replace(case, name=f"{case.name}: {name}", rtol=0, atol=TOLERANCES.get(group, 0)))
         for group, cases in GROUPS.items()
         for name, case in cases
     ),

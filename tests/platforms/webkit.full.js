@@ -39,13 +39,13 @@ describe('WebKit', { skip: lacksWebkit }, () => {
     assert.deepEqual(await inPage(() => [crossOriginIsolated, typeof SharedArrayBuffer]), [true, 'undefined']);
     assert.equal(await countThreads(200), 1);
     assert.equal(await inPage(() => ort.env.wasm.numThreads), 1);
-    assert.match(binaries().join(), /^weft-(simd|relaxed)\.wasm$/);
+    assert.match(binaries().join(), /^weft-(simd|relaxed)\.base\.wasm$/);
   });
 
   test('with shared memory a helper works, also after the memory has grown', async (t) => {
     const { countThreads, binaries } = await open(t, { JSC_useSharedArrayBuffer: '1' });
     assert.deepEqual([await countThreads(200), await countThreads(900)], [2, 2]);
-    assert.match(binaries().join(), /^weft-(simd|relaxed)-threads\.wasm$/);
+    assert.match(binaries().join(), /^weft-(simd|relaxed)-threads\.base\.wasm$/);
   });
 
   test('products are exact, and the operator cases are right', async (t) => {
