@@ -156,7 +156,9 @@ export async function prepareOperator(url) {
   let state = 1;
   const random = () => (state = (state * 48271) % 0x7fffffff) / 0x7fffffff;
   const feeds = session.inputMetadata.map((input) => {
-    const { name, type, shape } = /** @type {{ name: string, type: 'float32', shape: number[] }} */ (input);
+    const { name, type, shape } = /** @type {{ name: string, type: 'float32', shape: number[] }} */ (
+      /** @type {unknown} */ (input)
+    );
     const bound = String(type) === 'bool' ? 2 : Number(name.slice(1)) || 100;
     const draw = type.startsWith('float') ? random : () => Math.floor(random() * bound);
     const values = Array.from({ length: shape.reduce((count, size) => count * size) }, draw);

@@ -31,6 +31,11 @@ impl Lowering<'_> {
         if x.dtype == to {
             return Ok(x.clone());
         }
+        // No program takes floats straight to the narrowest integers.
+        if x.dtype.is_float() && to.is_integer() && to.bits() < 8 {
+            let ints = self.cast(x, DType::I32)?;
+            return self.cast(&ints, to);
+        }
         let program = Program::new(&Expr::single(Term::Cast { of: 0, to, saturate: true }), &[x.dtype]);
         self.mapped(program.expect("both types have a lane"), std::slice::from_ref(x), &x.shape)
     }

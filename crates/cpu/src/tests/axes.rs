@@ -72,3 +72,12 @@ fn reductions_of_integers_and_products() {
         Ok(vec![case.builder.reduce(op, x, &axes, keep_dims)?])
     });
 }
+
+#[property]
+fn the_narrowest_types_are_reduced() {
+    check(40, &["reduce"], 0.0, |case| {
+        let dtype = case.pick(&[DType::U4, DType::I4, DType::U2, DType::I2]);
+        let (x, op) = (case.input(dtype, &[3, 2])?, case.pick(&[Reduction::Max, Reduction::Min, Reduction::Sum]));
+        Ok(vec![case.builder.add(Prim::Reduce { op, keep_dims: false }, &[x])?])
+    });
+}

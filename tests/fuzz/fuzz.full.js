@@ -1,11 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { isFull } from '../support/index.js';
 import { fuzz } from './fuzz.js';
 
 test('mutated models are run or refused, and never trap or hang', async (t) => {
-  const count = isFull ? 200_000 : 20_000;
+  const count = 200_000;
   const { finds, stages } = await fuzz(count);
   t.diagnostic(JSON.stringify(stages));
   assert.deepEqual(finds, []);
