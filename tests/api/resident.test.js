@@ -233,6 +233,14 @@ describe('memory', () => {
     assert.ok(memory.buffer.byteLength - before < 5 * MIB);
   });
 
+  test('keeps no result of a released session, which would split the room for the next', async (t) => {
+    const { append, copied, first } = await start(t);
+    copied.bytes = 0;
+    await append.release();
+    assert.equal(copied.bytes, 40 * 512);
+    assert.deepEqual(first.data, elementsOf(START));
+  });
+
   test('for work is shared by sessions', async (t) => {
     const { ort, load, memory } = await start(t);
     const [twos, before] = [new Float32Array(2048).fill(2), memory.buffer.byteLength];

@@ -132,4 +132,18 @@ def as_onnx_says() -> Iterator[Case]:
     yield one_node("ai.onnx.ml:TreeEnsembleClassifier", 1, x[None], **leaf, **both)
 
 
-GROUPS = [masks, placeholders, ties, contractions, spectra, samples, as_onnx_says]
+def deformations() -> Iterator[Case]:
+    x, filters, offsets = noise(2, 4, 9, 8), noise(4, 1, 3, 3) / 6, noise(2, 18, 9, 8)
+    flat = one_node("DeformConv", 22, x, filters, offsets, group=4, pads=[1, 1, 1, 1])
+    yield flat
+    # ONNX Runtime takes only images, so the volume is one of those with no offsets in depth.
+    deep = np.insert(offsets.reshape(2, 9, 2, 1, 9, 8), 0, 0, axis=2).reshape(2, 27, 1, 9, 8)
+    volumes, gives = [x[:, :, None], filters[:, :, None], deep], [flat.expected["y0"][:, :, None]]
+    yield one_node("DeformConv", 22, *volumes, group=4, pads=[0, 1, 1] * 2, gives=gives)
+    masked = [x[:1], noise(3, 4, 1, 2) / 6, noise(1, 16, 9, 7), None, noise(1, 8, 9, 7) / 6]
+    yield one_node("DeformConv", 22, *masked, offset_group=4)
+    line, shifts = floats([[[np.inf, 1, 2]]]), floats([[[-5, np.nan, 0.5]]])
+    yield one_node("DeformConv", 22, line, floats([[[3]]]), shifts, gives=[floats([[[0, 0, 3]]])])
+
+
+GROUPS = [masks, placeholders, ties, contractions, spectra, samples, as_onnx_says, deformations]

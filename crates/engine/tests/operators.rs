@@ -53,6 +53,7 @@ fn bad_inputs_are_errors_that_name_the_node_and_the_cause() {
         (node("ScatterND"), vec![zeros(&[2]), ints(&[1, 1], &[2]), zeros(&[1])], "out of range"),
         (node("ReverseSequence"), vec![zeros(&[2, 1]), list(&[3])], "out of range"),
         (node("TensorScatter"), vec![zeros(&[1, 2, 1]), zeros(&[1, 2, 1]), list(&[1])], "out of range"),
+        (node("DeformConv"), vec![zeros(&[1, 1, 2, 3]), zeros(&[1, 1, 1, 1]), zeros(&[1, 2, 3, 2])], "the offsets"),
         (halves(), vec![zeros(&[5]), list(&[2, 2])], "reshape"),
         (halves().with("num_outputs", 3), vec![zeros(&[6])], "num_outputs"),
         (node("Tile"), vec![zeros(&[2, 2]), list(&[2])], "a repeat for each axis"),

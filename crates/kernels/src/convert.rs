@@ -1,6 +1,7 @@
 //! Moves runs of elements between their stored types and floats.
 
 use crate::bytes::{typed, typed_mut};
+use crate::copy::copy_run;
 use crate::math::{self, constant};
 use crate::simd::Vector;
 use bytemuck::Pod;
@@ -50,6 +51,19 @@ pub fn load(dtype: DType, source: &[u8], start: usize, stride: usize, target: &m
 #[inline(never)]
 pub fn fill(target: &mut [f32], value: f32) {
     target.fill(value);
+}
+
+/// Starts each pixel's sums from the bias, or from zero.
+pub fn fill_pixels(target: &mut [f32], bias: Option<&[f32]>) {
+    match bias {
+        None => fill(target, 0.0),
+        Some(&[only]) => fill(target, only),
+        Some(bias) => {
+            for pixel in target.chunks_exact_mut(bias.len()) {
+                copy_run(bytemuck::must_cast_slice(bias), bytemuck::must_cast_slice_mut(pixel));
+            }
+        }
+    }
 }
 
 /// Fills each of `rows` with its own value. Those are the last floats of `target`.

@@ -8,8 +8,12 @@ mod microkernel;
 pub use crate::arithmetic::Arithmetic;
 use crate::extent;
 use crate::simd::{HAS_BYTE_DOT, Vector};
-use microkernel::{DotI8, DotI16, Float, Microkernel, Panel, ShortSums, SplitI8, Widened, short, tall};
+use microkernel::{
+    DotI8, DotI16, Float, Microkernel, Panel, STREAMS, ShortSums, SplitI8, Widened, one_row, short, tall,
+};
+use std::hint::black_box;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// Columns in a wide and in a narrow panel. x86 has fifteen vector registers, and one more halves the speed. They hold
 /// 6 by 8 floats, which reach 95% of the multiply-add limit, or 3 by 12 of anything.
@@ -96,6 +100,20 @@ fn furthest(offsets: &[usize]) -> u64 {
 pub fn multiply(rows: Rows, columns: Columns, output: &mut [f32], stride: usize) {
     assert!(extent([rows.starts.len() - 1, stride]).saturating_add(columns.count) <= output.len());
     let depth = extent([rows.taps.len(), rows.depth]);
+    let (mut columns, mut output) = (columns, output);
+    // The columns that are left over must be none or a group, to keep their panels.
+    let (step, count) = (STREAMS * NARROW, columns.count);
+    let done = if count.is_multiple_of(step) { count } else { count.saturating_sub(COLUMN_GROUP) / step * step };
+    if let (&[start], &[tap], Arithmetic::Float, 1..) = (rows.starts, rows.taps, columns.arithmetic, done)
+        && !has_many_registers()
+    {
+        one_row(&rows.words[start + tap..][..depth], columns.packed, columns.initial, &mut output[..done]);
+        if done == count {
+            return;
+        }
+        let (packed, initial) = (&columns.packed[4 * done * depth..], columns.initial.get(done..).unwrap_or_default());
+        (columns, output) = (Columns { initial, ..Columns::floats(packed, count - done) }, &mut output[done..]);
+    }
     // SAFETY: the assertion covers every row of the output.
     unsafe { each_panel(rows, columns, [0, depth], output, stride, &[]) };
 }
@@ -204,8 +222,13 @@ fn has_many_registers() -> bool {
     if let Some(forced) = FORCED_TALL.get() {
         return forced;
     }
-    let zero = std::hint::black_box(Vector::zero());
-    std::hint::black_box(zero / std::hint::black_box(zero)).first().is_sign_positive()
+    // Zero until it is known.
+    static ANSWER: AtomicU8 = AtomicU8::new(0);
+    if ANSWER.load(Relaxed) == 0 {
+        let zero = black_box(Vector::zero());
+        ANSWER.store(1 + u8::from(black_box(zero / black_box(zero)).first().is_sign_positive()), Relaxed);
+    }
+    ANSWER.load(Relaxed) == 2
 }
 
 #[cfg(feature = "testing")]
@@ -218,4 +241,9 @@ thread_local! {
 /// are fetched again for every block.
 pub fn block_rows(packed_bytes: usize) -> usize {
     (packed_bytes / 2048).clamp(4 * ROW_GROUP, MAX_BLOCK).next_multiple_of(ROW_GROUP)
+}
+
+/// The height of the fewest blocks that hold `rows`, for a kernel that pays for all its weights in every block.
+pub fn even_block(rows: usize) -> usize {
+    rows.div_ceil(rows.div_ceil(MAX_BLOCK))
 }

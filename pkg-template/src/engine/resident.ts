@@ -142,8 +142,12 @@ export class Residents {
       this.idle.add(storage);
       this.idleBytes += storage.bytes;
     }
+    this.trim(BUDGET);
+  }
+
+  trim(budget: number): void {
     for (const oldest of this.idle) {
-      if (this.idleBytes <= BUDGET) break;
+      if (this.idleBytes <= budget) break;
       this.evict(oldest);
     }
   }
@@ -193,8 +197,10 @@ export class WorkingSet {
     return { type: stored.type, dims: [...stored.dims], resident: new Resident(storage, stored) };
   }
 
+  /** Ends the session. An unread result left among its freed weights would cut the room for the next model's in two. */
   clear(): void {
     this.admit([]);
+    this.home.trim(0);
   }
 
   private add(storage: Storage): void {

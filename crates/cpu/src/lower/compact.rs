@@ -7,7 +7,7 @@ use crate::split::{Grain, Part};
 use weft_graph::{DType, Result, try_collect};
 use weft_kernels::bytes::typed_mut;
 use weft_kernels::compact::Matrix;
-use weft_kernels::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, multiply};
+use weft_kernels::gemm::{COLUMN_GROUP, Columns, MAX_BLOCK, Rows, even_block, multiply};
 use weft_kernels::view::View;
 
 impl Lowering<'_> {
@@ -24,8 +24,7 @@ impl Lowering<'_> {
         };
         let kernel = move |part: Part, finish: Finish| {
             let (rows, own) = if is_one_row { (0..1, part.range.clone()) } else { (part.items(columns), 0..columns) };
-            // Blocks of equal height, as each expands all the weights.
-            let height = rows.len().div_ceil(rows.len().div_ceil(MAX_BLOCK));
+            let height = even_block(rows.len());
             let blocks = typed_mut::<f32>(part.output).chunks_mut(height * own.len());
             for (row, output) in rows.step_by(height).zip(blocks) {
                 let left = Rows::plain(a.floats(part.reads[0]), &starts[row..][..output.len() / own.len()], depth);

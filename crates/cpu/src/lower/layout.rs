@@ -115,6 +115,9 @@ impl Lowering<'_> {
             _ => {
                 let indices = self.view(node.inputs[1]);
                 let indices = self.planner.dense(&indices)?;
+                // Rows are picked faster than their elements, which repays a copy if each is picked many times.
+                let repays = indices.count() / 4 >= x.shape[axis] && x.shape[axis + 1..].iter().product::<usize>() >= 8;
+                let x = if repays { self.planner.dense_from(&x, axis + 1)? } else { x };
                 self.take(&x, axis, &indices)?
             }
         };

@@ -7,7 +7,8 @@ use crate::planner::Task;
 use crate::split::{Grain, Part};
 use weft_graph::{DType, Node, Prim, Result, Sweep};
 use weft_kernels::bytes::{typed, typed_mut};
-use weft_kernels::gemm::{Columns, MAX_BLOCK, Rows, multiply_add};
+use weft_kernels::convert::fill_pixels;
+use weft_kernels::gemm::{Columns, MAX_BLOCK, Rows, even_block, multiply_add};
 use weft_kernels::view::{View, channels_last};
 
 /// With more of the work on the data, too little is saved.
@@ -57,15 +58,12 @@ impl Lowering<'_> {
         let task = Task { flops, ..Task::new("tapwise conv", &reads, DType::F32, shape) };
         let kernel = move |part: Part, finish: Finish| {
             let (pixels, weights) = (part.items(features), Columns::floats(part.reads[1], features));
-            let height = pixels.len().div_ceil(pixels.len().div_ceil(MAX_BLOCK));
+            let height = even_block(pixels.len());
             let (mut starts, mut targets) = ([0; MAX_BLOCK], [0; MAX_BLOCK]);
             for (first, output) in
                 pixels.step_by(height).zip(typed_mut::<f32>(part.output).chunks_mut(height * features))
             {
-                match bias.as_ref().map(|bias| &bias.floats(part.reads[2])[..features]) {
-                    Some(bias) => output.chunks_mut(features).for_each(|pixel| pixel.copy_from_slice(bias)),
-                    None => output.fill(0.0),
-                }
+                fill_pixels(output, bias.as_ref().map(|bias| &bias.floats(part.reads[2])[..features]));
                 for tap in 0..taps {
                     let mut count = 0;
                     for row in 0..output.len() / features {

@@ -10,8 +10,7 @@ use crate::split::{Grain, Part};
 use std::ops::Range;
 use weft_graph::{DType, Prim, Result, Sweep, geometry};
 use weft_kernels::bytes::typed_mut;
-use weft_kernels::convert::fill;
-use weft_kernels::copy::copy_run;
+use weft_kernels::convert::fill_pixels;
 use weft_kernels::gemm::{Arithmetic, Columns, multiply};
 use weft_kernels::indirection::{Indirection, every_position};
 use weft_kernels::rows::add_strided;
@@ -65,15 +64,7 @@ impl Transposed {
     fn run(&self, part: Part, finish: Finish) {
         let features = self.groups * self.share;
         let (pixels, output) = (part.items(features), typed_mut::<f32>(part.output));
-        match self.bias.as_ref().map(|bias| &bias.floats(part.reads[2])[..features]) {
-            None => fill(output, 0.0),
-            Some(&[only]) => fill(output, only),
-            Some(bias) => {
-                for pixel in output.chunks_exact_mut(features) {
-                    copy_run(bytemuck::must_cast_slice(bias), bytemuck::must_cast_slice_mut(pixel));
-                }
-            }
-        }
+        fill_pixels(output, self.bias.as_ref().map(|bias| &bias.floats(part.reads[2])[..features]));
         if let Some(indirection) = &self.indirection {
             let (scratch, shares) = part.scratch.split_at_mut(indirection.scratch());
             indirection.each(part.reads[0], 0.0, scratch, self.sources(&pixels), &mut |block| {

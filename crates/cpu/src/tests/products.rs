@@ -27,6 +27,17 @@ fn float_products() {
 }
 
 #[property]
+fn one_row_times_many_panels() {
+    check(40, &["conv"], 1e-5, |case| {
+        let (depth, columns) = (case.size(9), 32 * case.size(4) + case.pick(&[0, 0, 1, 8, 23, 24, 27, 31]));
+        let (x, weights) = (case.input(DType::F32, &[1, depth, 1])?, case.weights(DType::F32, &[columns, depth, 1])?);
+        let inputs = [x, weights, case.weights(DType::F32, &[columns])?];
+        let count = case.pick(&[2, 3]);
+        case.add(Prim::Conv { window: Default::default(), groups: 1, winograd: false }, &inputs[..count])
+    });
+}
+
+#[property]
 fn products_of_few_rows_are_shared_by_their_columns() {
     check(24, &["product in strips"], 1e-5, |case| {
         let (depth, columns) = (case.size(9), 47 + case.size(110));

@@ -1,6 +1,6 @@
 //! One panel of columns times every row, a tile of rows at a time.
 
-use super::{Rows, TALL, WIDE};
+use super::{NARROW, Rows, TALL, WIDE};
 use crate::arithmetic::add_split_byte_dot;
 use crate::math::constant;
 use crate::simd::Vector;
@@ -10,6 +10,8 @@ use std::array::from_fn;
 const UNROLLED: usize = 4;
 /// Rows in the tile that finishes what narrow tall ones leave.
 const SHORTER: usize = 4;
+/// Narrow panels that [`one_row`] reads at once.
+pub const STREAMS: usize = 4;
 
 pub struct Panel {
     pub packed: *const u8,
@@ -253,6 +255,30 @@ unsafe fn lone_row<L: Lanes, const VECTORS: usize>(rows: &Rows, panel: &Panel) {
             true => target.cast::<[Vector; VECTORS]>().write_unaligned(sums),
             false => store_partial(target, panel.columns, &{ sums }),
         }
+    }
+}
+
+/// A row of floats times as many narrow panels as fill `output`, which are a multiple of [`STREAMS`]. Memory sets the
+/// pace, and streams from distant panels come faster than one.
+#[inline(never)]
+pub fn one_row(row: &[f32], packed: &[u8], initial: &[f32], output: &mut [f32]) {
+    let (output, initial) = (output.as_chunks_mut::<NARROW>().0, initial.as_chunks::<NARROW>().0);
+    let (part, packed) = (output.len() / STREAMS, packed.as_chunks::<{ 4 * NARROW }>().0);
+    assert!(crate::extent([output.len(), row.len()]) <= packed.len());
+    for first in 0..part {
+        let numbers: [usize; STREAMS] = from_fn(|stream| first + stream * part);
+        let mut sums: [[Vector; 2]; STREAMS] =
+            numbers.map(|number| bytemuck::must_cast(initial.get(number).copied().unwrap_or_default()));
+        let mut panels = numbers.map(|number| packed.as_ptr().wrapping_add(number * row.len()));
+        for &word in row {
+            for (sums, panel) in sums.iter_mut().zip(&mut panels) {
+                // SAFETY: the assertion gives each panel an entry for every word.
+                let weights: [Vector; 2] = bytemuck::must_cast(unsafe { panel.read() });
+                *sums = from_fn(|vector| Vector::splat(word).mul_add(weights[vector], sums[vector]));
+                *panel = panel.wrapping_add(1);
+            }
+        }
+        numbers.into_iter().zip(sums).for_each(|(number, sums)| output[number] = bytemuck::must_cast(sums));
     }
 }
 

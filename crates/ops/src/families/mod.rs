@@ -60,6 +60,7 @@ pub(crate) static PART_OPERATORS: &[&[Operator]] = &[
     contrib::qlinear::OPERATORS,
     network::activation::OPERATORS,
     network::attention::OPERATORS,
+    network::deform_conv::OPERATORS,
     network::detection::OPERATORS,
     network::gguf::OPERATORS,
     network::grid_sample::OPERATORS,

@@ -1,15 +1,14 @@
 //! The box operators of object detectors. Coordinates are worked out in float32, as the models' own runtimes do, since
 //! rounding decides which samples and boxes are taken.
 
-use super::tools::pixels_of;
 use crate::families::common::host;
 use crate::table::op;
 use crate::{Node, Operator};
 use std::collections::BinaryHeap;
 use std::ops::Range;
 use weft_graph::{
-    Builder, DType, Dim, Fact, Result, Tensor, Value, bail, checked_count, ensure, error, try_collect, try_filled,
-    try_with_capacity,
+    Builder, DType, Dim, Fact, Prim, Result, Tensor, Value, bail, checked_count, ensure, error, reference, try_collect,
+    try_filled, try_with_capacity,
 };
 use weft_kernels::doubles::add_scaled;
 
@@ -21,6 +20,12 @@ const MAX_SAMPLES: usize = 1024;
 
 /// Takes a box, the height and width of its image, the image, and room for the bins. Both are channels last.
 type RegionPool<'a> = &'a dyn Fn([f32; 4], [usize; 2], &[f64], &mut [f64]) -> Result<()>;
+
+/// The elements of `[batch, channels, spatial..]` with each pixel's channels together, so that they are sampled at once.
+fn pixels_of(x: &Tensor) -> Result<Vec<f64>> {
+    let order = [0].into_iter().chain(2..x.rank()).chain([1]).collect();
+    reference::evaluate(&Prim::Transpose { permutation: Some(order) }, vec![x.clone()])?[0].to_floats()
+}
 
 /// Pools each region to `bins`, with the channels last. `regions` holds each one's batch index and its box.
 fn pool_regions(

@@ -1,17 +1,13 @@
-//! `GridSample`, as a weighted gather of whole pixels for each tap.
+//! `GridSample`: where a grid's points lie in the image, and which pixels each is made of.
 
-use super::tools::{Size, cast_like, clamp, keep_where, reshape};
-use crate::families::common::{along, gather, in_floats, positions, with_ranks};
+use super::interpolation::{Tap, interpolate, linear_taps, sampling, within};
+use super::tools::{Size, clamp, pick, reshape};
+use crate::families::common::in_floats;
 use crate::table::{MICROSOFT, op};
 use crate::{Node, Operator};
-use weft_graph::{Binary, Builder, DType, Dim, Fact, Prim, Result, Unary, Value, ensure};
+use weft_graph::{Binary, Builder, DType, Dim, Result, Unary, Value, ensure};
 
 pub const OPERATORS: &[Operator] = &[op("GridSample", 16, grid_sample), op("GridSample", 1, grid_sample).of(MICROSOFT)];
-
-/// With an axis of one element, the taps of a point could outnumber the image's elements many times over.
-pub const MAX_SAMPLED_AXES: usize = 6;
-/// With more axes, the taps are too many to keep a few nodes for each.
-const MAX_EXPANDED_AXES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -36,14 +32,6 @@ struct Sampler {
     align_corners: bool,
 }
 
-/// One of the pixels that each point is made of. Each member is `[batch, points.., 1]`.
-#[derive(Clone, Copy)]
-struct Tap {
-    index: Value,
-    weight: Value,
-    is_inside: Value,
-}
-
 fn grid_sample(node: &Node, b: &mut Builder) -> Result<Value> {
     let (linear, cubic) = (Mode::Linear, Mode::Cubic);
     let modes =
@@ -51,16 +39,7 @@ fn grid_sample(node: &Node, b: &mut Builder) -> Result<Value> {
     let paddings = [("zeros", Beyond::Zeros), ("border", Beyond::Border), ("reflection", Beyond::Reflection)];
     let (mode, beyond) = (node.choice("mode", &modes)?, node.choice("padding_mode", &paddings)?);
     let sampler = Sampler { mode, beyond, align_corners: node.get("align_corners", false)? };
-    let inputs @ [x, _] = node.inputs()?;
-    let sample =
-        move |b: &mut Builder, inputs: &[Value]| in_floats(b, inputs[0], &|b, x| sampler.sample(b, x, inputs[1]));
-    match b.fact(x).rank() {
-        Some(rank) if rank > 2 + MAX_EXPANDED_AXES => {
-            let result = vec![Fact::ranked(b.dtype(x), rank)];
-            Ok(b.deferred(&inputs, result, move |b, inputs| Ok(vec![sample(b, inputs)?]))?[0])
-        }
-        _ => with_ranks(b, &inputs, b.dtype(x), move |b, inputs, _| sample(b, inputs)),
-    }
+    sampling(b, &node.inputs::<2>()?, move |b, inputs| in_floats(b, inputs[0], &|b, x| sampler.sample(b, x, inputs[1])))
 }
 
 impl Sampler {
@@ -72,45 +51,18 @@ impl Sampler {
             fits && !points[rank - 1].differs(Dim::from(rank - 2)),
             "a grid of shape {points:?} does not suit an input of shape {shape:?}"
         );
-        ensure!(rank - 2 <= MAX_SAMPLED_AXES, "the limit is {MAX_SAMPLED_AXES} spatial axes");
         let (axes, grid_shape) = (rank as i64 - 2, b.shape(grid)?);
         // Checks the sizes that only a run brings.
         let sizes = [Size::Of(x, 0), Size::List(b.slice(grid_shape, 0, 1, -1)?), Size::Is(axes)];
         let grid = reshape(b, grid, &sizes)?;
         let grid = b.cast(grid, DType::F32)?;
-
-        let images = positions(b, x, 0)?;
-        let images = b.cast(images, DType::I32)?;
-        let (weight, is_inside) = (b.scalar(DType::F32, 1.0)?, b.scalar(DType::Bool, 1.0)?);
-        let mut taps = vec![Tap { index: along(b, images, rank - 1)?, weight, is_inside }];
+        let mut taps = Vec::new();
         for axis in 0..axes {
             // A point's coordinates start with the last axis.
-            let (size, fractions) = (b.dim(x, 2 + axis)?, b.slice(grid, -1, axes - 1 - axis, axes - axis)?);
-            let (own, size) = (self.taps(b, fractions, size)?, b.cast(size, DType::I32)?);
-            for outer in std::mem::take(&mut taps) {
-                let start = b.binary(Binary::Mul, outer.index, size)?;
-                for tap in &own {
-                    taps.push(Tap {
-                        index: b.binary(Binary::Add, start, tap.index)?,
-                        weight: b.binary(Binary::Mul, tap.weight, outer.weight)?,
-                        is_inside: b.binary(Binary::And, tap.is_inside, outer.is_inside)?,
-                    });
-                }
-            }
+            let (size, fractions) = (b.dim(x, 2 + axis)?, pick(b, grid, -1, axes - 1 - axis)?);
+            taps.push(self.taps(b, fractions, size)?);
         }
-
-        let pixels = b.transpose(x, &Vec::from_iter([0].into_iter().chain(2..rank).chain([1])))?;
-        let pixels = b.add(Prim::Flatten { axis: -1 }, &[pixels])?;
-        let mut sum = None;
-        for tap in taps {
-            let (index, weight) = (b.squeeze(tap.index, &[-1])?, cast_like(b, tap.weight, x)?);
-            let read = gather(b, pixels, index, 0)?;
-            let term = b.binary(Binary::Mul, read, weight)?;
-            // No weight would cancel an infinity in the pixel that stands in for one outside.
-            let term = keep_where(b, tap.is_inside, term, 0.0)?;
-            sum = Some(sum.map_or(Ok(term), |sum| b.binary(Binary::Add, sum, term))?);
-        }
-        b.transpose(sum.unwrap_or(x), &Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)))
+        interpolate(b, x, &taps)
     }
 
     /// The taps along one axis. Positions are in float32, as elsewhere: the last bit decides which neighbour is nearest.
@@ -125,36 +77,30 @@ impl Sampler {
         if self.beyond == Beyond::Border && self.mode != Mode::Cubic {
             position = within(b, position, last)?;
         }
-        let first = b.unary(if self.mode == Mode::Nearest { Unary::Round } else { Unary::Floor }, position)?;
-        let after = b.binary(Binary::Sub, position, first)?;
-        let before = b.unary(Unary::Affine(-1.0, 1.0), after)?;
-        let weights = match self.mode {
-            Mode::Nearest => vec![(0.0, b.scalar(DType::F32, 1.0)?)],
-            Mode::Linear => vec![(0.0, before), (1.0, after)],
-            Mode::Cubic => {
-                let ([near, far], [next_near, next_far]) = (cubic(b, after, before)?, cubic(b, before, after)?);
-                vec![(-1.0, far), (0.0, near), (1.0, next_near), (2.0, next_far)]
-            }
+        let mut taps = match self.mode {
+            Mode::Nearest => vec![Tap { source: b.unary(Unary::Round, position)?, weight: b.scalar(DType::F32, 1.0)? }],
+            _ => linear_taps(b, position)?.to_vec(),
         };
-        let tap = |(offset, weight): (f64, Value)| {
-            let mut source = b.binary_scalar(Binary::Add, first, offset)?;
+        if let (Mode::Cubic, &[first, next]) = (self.mode, &taps[..]) {
+            let (after, before) = (next.weight, first.weight);
+            let ([near, far], [next_near, next_far]) = (cubic(b, after, before)?, cubic(b, before, after)?);
+            taps = vec![
+                Tap { source: b.binary_scalar(Binary::Sub, first.source, 1.0)?, weight: far },
+                Tap { weight: near, ..first },
+                Tap { weight: next_near, ..next },
+                Tap { source: b.binary_scalar(Binary::Add, first.source, 2.0)?, weight: next_far },
+            ];
+        }
+        for Tap { source, .. } in &mut taps {
             if self.beyond == Beyond::Reflection {
-                source = reflected(b, source, span, if self.align_corners { 0.0 } else { 0.5 })?;
+                *source = reflected(b, *source, span, if self.align_corners { 0.0 } else { 0.5 })?;
             }
-            let nearest = within(b, source, last)?;
-            // False for NaN too, which must not become an index.
-            let is_inside =
-                b.binary(Binary::Equal, nearest, if self.beyond == Beyond::Zeros { source } else { nearest })?;
-            let index = keep_where(b, is_inside, nearest, 0.0)?;
-            Ok(Tap { index: b.cast(index, DType::I32)?, weight, is_inside })
-        };
-        weights.into_iter().map(tap).collect()
+            if self.beyond != Beyond::Zeros {
+                *source = within(b, *source, last)?;
+            }
+        }
+        Ok(taps)
     }
-}
-
-fn within(b: &mut Builder, position: Value, last: Value) -> Result<Value> {
-    let raised = b.binary_scalar(Binary::Max, position, 0.0)?;
-    b.binary(Binary::Min, raised, last)
 }
 
 /// Folds a position between two mirrors, which stand `span` apart from `-margin` on.

@@ -3,10 +3,12 @@
 pub mod activation;
 pub mod attention;
 pub mod conv;
+pub mod deform_conv;
 pub mod detection;
 pub mod gguf;
 pub mod grid_sample;
 pub mod heads;
+pub mod interpolation;
 pub mod linear_attention;
 pub mod norm;
 pub mod packing;

@@ -3,7 +3,7 @@
 use crate::Node;
 use crate::families::common::{positions, whole_number, with_ranks};
 use crate::import::Importer;
-use weft_graph::{Binary, Builder, DType, PadMode, Prim, Result, Tensor, Value, ensure, reference};
+use weft_graph::{Binary, Builder, DType, PadMode, Prim, Result, Value, ensure};
 
 pub fn cast_like(b: &mut Builder, x: Value, like: Value) -> Result<Value> {
     b.cast(x, b.dtype(like))
@@ -187,10 +187,4 @@ pub fn for_each_position<'m>(
     importer.repeat(turns, always, carried, &|importer, inputs| {
         Ok([vec![inputs[1]], body(importer, inputs[0], &inputs[2..])?].concat())
     })
-}
-
-/// The elements of `[batch, channels, spatial..]` with each pixel's channels together, so that they are sampled at once.
-pub fn pixels_of(x: &Tensor) -> Result<Vec<f64>> {
-    let order = [0].into_iter().chain(2..x.rank()).chain([1]).collect();
-    reference::evaluate(&Prim::Transpose { permutation: Some(order) }, vec![x.clone()])?[0].to_floats()
 }
