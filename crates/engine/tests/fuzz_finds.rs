@@ -34,6 +34,22 @@ fn a_fed_scale_of_one_entry_adds_no_axis() {
 }
 
 #[test]
+fn fed_scales_add_no_axis_to_a_quantised_product_with_a_vector() {
+    let stored = [("a", &[2, 2][..], vec![1, 2, 3, 4]), ("b", &[2], vec![1, 1]), ("zero", &[], vec![0])];
+    let graph = Graph::default().input("scale", FLOAT, &[-1]).initializer(Tensor::floats("one", &[], &[1.0]));
+    let graph =
+        stored.into_iter().fold(graph, |all, (name, dims, raw)| all.initializer(Tensor::raw(name, INT8, dims, raw)));
+    let product = |left, right, scales: &[f32]| {
+        let node = Node::new("QLinearMatMul", &[left, "scale", "zero", right, "one", "zero", "one", "zero"], &["y"]);
+        let y = run(&model(graph.clone(), node), &[floats(&[scales.len()], scales)]).unwrap().remove(0);
+        (y.shape().to_vec(), y.to_ints().unwrap())
+    };
+    assert_eq!(product("a", "b", &[2.0]), (vec![2], vec![6, 14]));
+    assert_eq!(product("a", "b", &[2.0, 3.0]), (vec![2], vec![6, 21]));
+    assert_eq!(product("b", "a", &[2.0]), (vec![2], vec![8, 12]));
+}
+
+#[test]
 fn misshapen_weights_are_refused_when_the_input_s_rank_is_unknown() {
     let grouped = |op_type| Node::new(op_type, &["x", "w"], &["y"]).with("group", 2);
     let cases = [

@@ -1,8 +1,8 @@
 //! Products of 8-bit operands that ONNX Runtime's quantiser and optimiser write.
 
 use super::op;
-use crate::families::network::quantize::{dequantize, int_matmul, product_scale, requantize};
-use crate::families::network::tools::{cast_like, combine, scaled};
+use crate::families::network::quantize::{as_matrices, dequantize, int_matmul, product_scale, requantize};
+use crate::families::network::tools::{cast_like, combine, of_rank, scaled};
 use crate::{Node, Operator};
 use weft_graph::{Binary, Builder, Prim, Result, Value};
 
@@ -29,7 +29,7 @@ pub fn rescaled_product(
     zeros: [Option<Value>; 2],
 ) -> Result<Value> {
     let (sums, unit) = (int_matmul(b, operands, zeros)?, product_scale(b, scales[0], scales[1])?);
-    dequantize(b, sums, unit, None)
+    as_matrices(b, sums, operands[1], &|b, sums| dequantize(b, sums, unit, None))
 }
 
 /// Quantises `x` by its own range, and multiplies it by quantised weights.
@@ -45,6 +45,7 @@ fn gemm(node: &Node, b: &mut Builder) -> Result<Value> {
             *operand = b.transpose(*operand, &[1, 0])?;
         }
     }
+    let operands = [of_rank(b, operands[0], 2, "A")?, of_rank(b, operands[1], 2, "B")?];
     let sums = int_matmul(b, operands, [node.optional(2), node.optional(5)])?;
     let sums = combine(b, Binary::Add, sums, node.optional(6))?;
     let left_scale = scaled(b, node.input(1)?, node.get("alpha", 1.0)?)?;

@@ -1,7 +1,7 @@
 //! Linear quantisation, and the products of quantised operands.
 
 use super::conv::conv_settings;
-use super::tools::{clamp, combine, on_axis};
+use super::tools::{clamp, combine, on_axis, reshape_like};
 use crate::families::common::{gather, positions, widened, with_ranks};
 use crate::table::{multi, op};
 use crate::{Node, Operator};
@@ -153,11 +153,24 @@ pub fn requantize(b: &mut Builder, sums: Value, unit: Value, scale: Value, zero:
     to_codes(b, steps, Some(zero), b.dtype(zero))
 }
 
+/// Applies `rescale`, whose tables are shaped for matrices, to the `sums` of a product that may have vector operands.
+pub fn as_matrices(
+    b: &mut Builder,
+    sums: Value,
+    right: Value,
+    rescale: &dyn Fn(&mut Builder, Value) -> Result<Value>,
+) -> Result<Value> {
+    let matrices = if b.fact(right).rank() == Some(1) { b.unsqueeze(sums, &[-1])? } else { sums };
+    let y = rescale(b, matrices)?;
+    let rank = b.fact(y).rank();
+    if rank.is_some() && rank == b.fact(sums).rank() { Ok(y) } else { reshape_like(b, y, sums) }
+}
+
 fn linear_matmul(node: &Node, b: &mut Builder) -> Result<Value> {
     let [left, left_scale, left_zero, right, right_scale, right_zero, scale, zero] = node.inputs()?;
     let sums = int_matmul(b, [left, right], [Some(left_zero), Some(right_zero)])?;
     let unit = product_scale(b, left_scale, right_scale)?;
-    requantize(b, sums, unit, scale, zero)
+    as_matrices(b, sums, right, &|b, sums| requantize(b, sums, unit, scale, zero))
 }
 
 fn int_conv(node: &Node, b: &mut Builder, [x, weights]: [Value; 2], zeros: [Option<Value>; 2]) -> Result<Value> {
