@@ -105,6 +105,31 @@ async fn functions_of_floats() {
 }
 
 #[wasm_bindgen_test]
+async fn a_limit_on_one_side_follows_any_step() {
+    let weights = |b: &mut Builder, shape: &[usize]| Ok(b.constant(list(F32, &[1.0, -2.0, 0.5, 3.0]).reshaped(shape)?));
+    let product = |b: &mut Builder, prim: Prim, x: Value, shape: &[usize]| -> Result<Value> {
+        let inputs = [x, weights(b, shape)?];
+        b.add(prim, &inputs)
+    };
+    let conv = || Prim::Conv { window: Default::default(), groups: 1, winograd: false };
+    let steps: [(&str, &[usize], Build); 4] = [
+        ("MatMul", &[2, 2], &|b, x| product(b, Prim::MatMul, x[0], &[2, 2])),
+        ("Conv", &[1, 2, 2, 1], &|b, x| product(b, conv(), x[0], &[2, 2, 1, 1])),
+        ("Relu", &[4], &|b, x| b.unary(Relu, x[0])),
+        ("Min", &[4], &|b, x| b.binary_scalar(Min, x[0], 1.0)),
+    ];
+    let mut faults = Faults::default();
+    for (name, shape, step) in steps {
+        for (op, limit) in [(Max, 2.0), (Max, 1e-3), (Max, 0.0), (Max, -1.0), (Min, 2.0), (Min, INFINITY)] {
+            let feed = list(F32, &[-7.0, -0.5, 2.5, 9.0]).reshaped(shape).unwrap();
+            let limited = |b: &mut Builder, x: &[Value]| step(b, x).and_then(|y| b.binary_scalar(op, y, limit));
+            faults.check(&(name, op, limit), vec![feed], &limited).await;
+        }
+    }
+    faults.assert_none();
+}
+
+#[wasm_bindgen_test]
 async fn integers_wrap_and_round_as_onnx_says() {
     let mut faults = Faults::default();
     for dtype in [I8, U8, I32, U32, I64] {
