@@ -62,7 +62,7 @@ impl Recipe {
     }
 
     pub fn clamp(&mut self, x: Operand, Bounds(low, high): Bounds) -> Operand {
-        // Chromium loses the result of such a clamp if it fuses it into a product or another clamp. A reshape parts them.
+        // Chromium can lose the result of such a clamp after a product or another clamp. A reshape parts them.
         let x = if high == f64::INFINITY && low != 0.0 { self.distinct(x) } else { x };
         let result = self.function("clamp", x, &[("minValue", Arg::Number(low)), ("maxValue", Arg::Number(high))]);
         self.bounded(result, Bounds(low, high))

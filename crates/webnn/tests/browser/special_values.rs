@@ -121,9 +121,13 @@ async fn a_limit_on_one_side_follows_any_step() {
     let mut faults = Faults::default();
     for (name, shape, step) in steps {
         for (op, limit) in [(Max, 2.0), (Max, 1e-3), (Max, 0.0), (Max, -1.0), (Min, 2.0), (Min, INFINITY)] {
-            let feed = list(F32, &[-7.0, -0.5, 2.5, 9.0]).reshaped(shape).unwrap();
-            let limited = |b: &mut Builder, x: &[Value]| step(b, x).and_then(|y| b.binary_scalar(op, y, limit));
-            faults.check(&(name, op, limit), vec![feed], &limited).await;
+            let feeds = [list(F32, &[-7.0, -0.5, 2.5, 9.0]), list(Bool, &[1.0, 1.0, 0.0, 1.0])];
+            // The reshape that makes an output would hide the fault, and a `where` does not.
+            let limited = |b: &mut Builder, x: &[Value]| {
+                let y = step(b, x).and_then(|y| b.binary_scalar(op, y, limit))?;
+                b.select(x[1], y, x[0])
+            };
+            faults.check(&(name, op, limit), feeds.map(|feed| feed.reshaped(shape).unwrap()).into(), &limited).await;
         }
     }
     faults.assert_none();
